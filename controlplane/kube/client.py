@@ -1,0 +1,115 @@
+"""The verbs of the Kubernetes API, on plain dicts."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from controlplane.kube.connection import JSON, Connection
+from controlplane.kube.errors import ApiError
+from controlplane.kube.objects import Kind, Object, Place, place_of
+
+# Lists and watches each have their own form. The wrong one gives an empty stream.
+METADATA_LIST = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
+METADATA = f"{JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1,{JSON}"
+PAGE_SIZE = 500
+
+
+@dataclass(frozen=True, order=True)
+class Scope:
+    """Some objects of one kind. An empty field doesn't narrow it."""
+
+    kind: Kind
+    namespace: str = ""
+    name: str = ""
+    selector: str = ""
+
+    @property
+    def path(self) -> str:
+        return self.kind.path(self.namespace)
+
+    @property
+    def query(self) -> dict[str, str | int]:
+        query: dict[str, str | int] = {}
+        if self.name:
+            escaped = self.name.replace("\\", r"\\").replace(",", r"\,").replace("=", r"\=")
+            query["fieldSelector"] = f"metadata.name={escaped}"
+        if self.selector:
+            query["labelSelector"] = self.selector
+        return query
+
+    def covers(self, other: "Scope") -> bool:
+        return (
+            self.kind.identity == other.kind.identity
+            and self.namespace in ("", other.namespace)
+            and self.name in ("", other.name)
+            and self.selector in ("", other.selector)
+        )
+
+    def __str__(self) -> str:
+        narrowing = {"in": self.namespace, "named": self.name, "labelled": self.selector}
+        return " ".join([str(self.kind), *(f"{word} {value}" for word, value in narrowing.items() if value)])
+
+
+class Client:
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+
+    def get(self, kind: Kind, place: Place, *, among: str = "") -> Object | None:
+        """The live object, or None if the server confirms that there is none.
+
+        `among` is the label selector of the watch that the caller relies on to hear of changes. It doesn't filter.
+        """
+        self.before_read(Scope(kind, *place, among))
+        try:
+            return self.request("GET", kind.path(*place))
+        except ApiError as error:
+            if error.absent:
+                return None
+            raise
+
+    def pages(self, scope: Scope, *, size: int = PAGE_SIZE) -> Iterator[Object]:
+        """The metadata of the objects in `scope`, as of one moment, a page at a time."""
+        self.before_read(scope)
+        query = scope.query | {"limit": size}
+        while True:
+            page = self.request("GET", scope.path, query=query, accept=METADATA_LIST)
+            page["items"] = page.get("items") or []
+            yield page
+            if not (token := page["metadata"].get("continue")):
+                return
+            query["continue"] = token
+
+    def metadata(self, scope: Scope, *, size: int = PAGE_SIZE) -> Iterator[Object]:
+        for page in self.pages(scope, size=size):
+            yield from page["items"]
+
+    def create(self, kind: Kind, item: Object, *, dry_run: bool = False) -> Object:
+        namespace = item["metadata"].get("namespace", "")
+        return self.request("POST", kind.path(namespace), item, query={"dryRun": "All"} if dry_run else None)
+
+    def patch(self, kind: Kind, place: Place, version: str, operations: list[Object]) -> Object:
+        """Apply a JSON Patch if the object is still at `version`."""
+        # A replaced version is a 409 when stale, where a failed `test` would be a bare 422.
+        guard = {"op": "replace", "path": "/metadata/resourceVersion", "value": version}
+        return self.request(
+            "PATCH", kind.path(*place), [guard, *operations], content_type="application/json-patch+json"
+        )
+
+    def amend(self, kind: Kind, live: Object, changes: Object) -> Object:
+        """Merge `changes` into an object if it is still as it was read."""
+        metadata = changes.get("metadata", {}) | {"resourceVersion": live["metadata"]["resourceVersion"]}
+        body = changes | {"metadata": metadata}
+        return self.request("PATCH", kind.path(*place_of(live)), body, content_type="application/merge-patch+json")
+
+    def delete(self, kind: Kind, place: Place, *, uid: str, version: str = "") -> Object:
+        """Delete that very object. The answer is the object itself if finalizers hold it."""
+        preconditions = {"uid": uid} | ({"resourceVersion": version} if version else {})
+        options = {"preconditions": preconditions, "propagationPolicy": "Background"}
+        return self.request("DELETE", kind.path(*place), options)
+
+    def request(self, method: str, path: str, body: object = None, **options: Any) -> Object:
+        """Any request, such as one for a subresource. Options are those of `Connection.request`."""
+        return self.connection.request(method, path, body, **options)
+
+    def before_read(self, scope: Scope) -> None:
+        """Where a subclass checks reads."""

@@ -1,0 +1,194 @@
+"""HTTP to one API server, over the Kubernetes client's own urllib3 pool.
+
+The client's typed calls cost twice the CPU and change with each major version, so only its configuration and its pool
+are used.
+"""
+
+import contextlib
+import socket
+import ssl
+import time
+from collections.abc import Iterator, Mapping
+from urllib.parse import urlencode, urlsplit
+
+import orjson
+import urllib3
+from kubernetes.client import Configuration
+from kubernetes.client.rest import RESTClientObject
+from urllib3 import exceptions as transport
+
+from controlplane.kube.errors import ApiError, Cause, Unreachable
+from controlplane.kube.objects import Object
+
+JSON = "application/json"
+FIELD_MANAGER = "mirrorplane"
+
+# Above an admission webhook's default of 10 s. The server gives up first, so that one slow write is that object's
+# failure and silence is the cluster's.
+SERVER_TIMEOUT = 15
+_TIMEOUT = urllib3.Timeout(connect=5, read=SERVER_TIMEOUT + 3)
+_TRIES_WHEN_THROTTLED = 4
+_LONGEST_RETRY_AFTER = 5
+# The client's token hook scans the environment on every call.
+_KEEP_AUTHORIZATION = 5
+_KEEPALIVE = {"TCP_KEEPIDLE": 15, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3}
+
+Query = Mapping[str, str | int]
+
+
+class Connection:
+    """Safe to share between threads. Every request has a deadline, and fails as `Unreachable` or `ApiError`."""
+
+    def __init__(self, configuration: Configuration, tls: ssl.SSLContext | None = None) -> None:
+        configuration.connection_pool_maxsize = 32
+        configuration.socket_options = [
+            (socket.IPPROTO_TCP, socket.TCP_NODELAY, 1),
+            (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
+            *(
+                (socket.IPPROTO_TCP, getattr(socket, name), n)
+                for name, n in _KEEPALIVE.items()
+                if hasattr(socket, name)
+            ),
+        ]
+        self.server: str = configuration.host
+        self._configuration = configuration
+        self._prefix = urlsplit(self.server).path.rstrip("/")
+        self._pools: urllib3.PoolManager = RESTClientObject(configuration).pool_manager
+        if tls:
+            self._pools.connection_pool_kw["ssl_context"] = tls
+        self._pool: urllib3.HTTPConnectionPool = self._pools.connection_from_url(self.server)
+        self._headers: tuple[float, dict[str, str]] = (0, {})
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        *,
+        query: Query | None = None,
+        accept: str = JSON,
+        content_type: str = JSON,
+    ) -> Object:
+        target = f"{path}?{urlencode(query) + '&' if query else ''}timeout={SERVER_TIMEOUT}s"
+        payload = None if body is None else orjson.dumps(body)
+        with self._reaching():
+            reply = self._send(method, target, payload, {"Accept": accept, "Content-Type": content_type})
+            return _decoded(reply, path)
+
+    def stream(self, path: str, query: Query, accept: str, silence: float) -> "Stream":
+        """Open a watch. It ends by itself after `silence` seconds without a byte."""
+        with self._reaching():
+            reply = self._send("GET", f"{path}?{urlencode(query)}", None, {"Accept": accept}, preload=False)
+            if reply.status != 200:
+                _decoded(reply, path)
+            if reply.connection and reply.connection.sock:  # type: ignore[attr-defined]
+                reply.connection.sock.settimeout(silence)  # type: ignore[attr-defined]
+            return Stream(self, reply)
+
+    def drop_idle(self) -> None:
+        """Forget the pooled sockets: when one went silent, its neighbours have too."""
+        self._pools.clear()
+        self._pool = self._pools.connection_from_url(self.server)
+
+    def _send(
+        self, method: str, target: str, body: bytes | None, headers: dict[str, str], preload: bool = True
+    ) -> urllib3.BaseHTTPResponse:
+        def once() -> urllib3.BaseHTTPResponse:
+            return self._pool.urlopen(
+                method,
+                self._prefix + target,
+                body,
+                self._common_headers() | headers,
+                retries=False,
+                redirect=False,
+                assert_same_host=False,
+                timeout=_TIMEOUT,
+                preload_content=preload,
+            )
+
+        try:
+            reply = once()
+        except transport.ProtocolError:
+            # The server closed a kept-alive socket. Repeating is safe, since every write carries a precondition.
+            self.drop_idle()
+            reply = once()
+        for _ in range(_TRIES_WHEN_THROTTLED - 1):
+            if reply.status != 429:
+                break
+            reply.drain_conn()
+            wait = reply.headers.get("Retry-After", "")
+            time.sleep(min(int(wait), _LONGEST_RETRY_AFTER) if wait.isdecimal() else 1)
+            reply = once()
+        return reply
+
+    def _common_headers(self) -> dict[str, str]:
+        expires, headers = self._headers
+        if time.monotonic() >= expires:
+            headers = {"User-Agent": FIELD_MANAGER}
+            if authorization := self._configuration.get_api_key_with_prefix("BearerToken", "authorization"):
+                headers["Authorization"] = authorization.strip()
+            self._headers = (time.monotonic() + _KEEP_AUTHORIZATION, headers)
+        return headers
+
+    @contextlib.contextmanager
+    def _reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except (transport.HTTPError, OSError) as error:
+            self.drop_idle()
+            cause, words = _diagnose(error)
+            raise Unreachable(cause, f"{self.server}: {words}") from None
+        except ApiError as error:
+            if error.code != 401:
+                raise
+            words = "the credentials were rejected; they are wrong or have expired"
+            raise Unreachable(Cause.UNAUTHORIZED, f"{self.server}: {words}") from None
+
+
+class Stream:
+    """The events of one open watch. It just ends when the connection breaks or stays silent."""
+
+    def __init__(self, connection: Connection, reply: urllib3.BaseHTTPResponse) -> None:
+        self._connection = connection
+        self._reply = reply
+
+    def __iter__(self) -> Iterator[Object]:
+        rest = b""
+        try:
+            while chunk := self._reply.read1(65536):
+                *lines, rest = (rest + chunk).split(b"\n")
+                yield from (orjson.loads(line) for line in lines if line)
+        except (transport.HTTPError, OSError):
+            self._connection.drop_idle()
+        finally:
+            self._reply.close()
+
+    def interrupt(self) -> None:
+        """End the stream from another thread."""
+        with contextlib.suppress(OSError, RuntimeError, ValueError):  # It has ended already.
+            self._reply.shutdown()
+
+
+def _decoded(reply: urllib3.BaseHTTPResponse, path: str) -> Object:
+    try:
+        body = orjson.loads(reply.data)
+    except orjson.JSONDecodeError:
+        body = None
+    if not isinstance(body, dict):
+        raise ApiError(reply.status, {"message": f"the server answered {reply.status}, and not as Kubernetes does"})
+    if reply.status >= 300:
+        raise ApiError(reply.status, body, secret="/secrets" in path)
+    return body
+
+
+def _diagnose(error: Exception) -> tuple[Cause, str]:
+    inner = error.args[0] if error.args else None
+    if isinstance(inner, ssl.SSLCertVerificationError):
+        return Cause.UNTRUSTED, f"its certificate is not trusted ({inner.verify_message}); check the CA"
+    if isinstance(error, transport.NameResolutionError):
+        return Cause.UNKNOWN_HOST, "its host name does not resolve"
+    if isinstance(error, transport.NewConnectionError):
+        return Cause.REFUSED, "the connection was refused; check the address, and that the API server runs"
+    if isinstance(error, transport.TimeoutError):
+        return Cause.TIMEOUT, "it did not answer in time"
+    return Cause.BROKEN, f"the connection failed ({error})"

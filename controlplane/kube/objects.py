@@ -1,0 +1,114 @@
+"""Names for Kubernetes objects and their kinds."""
+
+import re
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+Object = dict[str, Any]
+
+_DNS_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
+_KIND_NAME = re.compile(rf"([A-Za-z][-A-Za-z0-9]*)\.(v[0-9][a-z0-9]*)((?:\.{_DNS_LABEL})*)", re.IGNORECASE | re.ASCII)
+
+
+class Place(NamedTuple):
+    """Where an object of some kind is in a cluster."""
+
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+
+@dataclass(frozen=True, order=True)
+class KindName:
+    """A kind as people write it: `Secret.v1`, `Ingress.v1.networking.k8s.io`."""
+
+    kind: str
+    version: str
+    group: str = ""
+
+    @staticmethod
+    def parse(text: str) -> "KindName":
+        if len(text) > 300 or not (match := _KIND_NAME.fullmatch(text.strip())):
+            raise ValueError(f'"{text}" is not a kind; write one such as Secret.v1 or Ingress.v1.networking.k8s.io')
+        return KindName(match[1], match[2].lower(), match[3][1:].lower())
+
+    @property
+    def identity(self) -> str:
+        """What stays the same across versions and letter case."""
+        return f"{self.kind.lower()}.{self.group}".rstrip(".")
+
+    @property
+    def api_version(self) -> str:
+        return f"{self.group}/{self.version}" if self.group else self.version
+
+    def __str__(self) -> str:
+        return f"{self.kind}.{self.version}.{self.group}".rstrip(".")
+
+
+@dataclass(frozen=True, order=True, kw_only=True)
+class Kind(KindName):
+    """A kind that a cluster serves."""
+
+    plural: str
+    namespaced: bool = True
+
+    def path(self, namespace: str = "", name: str = "") -> str:
+        parts = ["/apis" if self.group else "/api", self.api_version]
+        if namespace:
+            parts += ["namespaces", quote(namespace, safe="")]
+        parts.append(self.plural)
+        if name:
+            parts.append(quote(name, safe=""))
+        return "/".join(parts)
+
+
+SECRET = Kind("Secret", "v1", plural="secrets")
+CONFIG_MAP = Kind("ConfigMap", "v1", plural="configmaps")
+EVENT = Kind("Event", "v1", plural="events")
+NAMESPACE = Kind("Namespace", "v1", plural="namespaces", namespaced=False)
+CRD = Kind(
+    "CustomResourceDefinition", "v1", "apiextensions.k8s.io", plural="customresourcedefinitions", namespaced=False
+)
+API_SERVICE = Kind("APIService", "v1", "apiregistration.k8s.io", plural="apiservices", namespaced=False)
+
+
+def place_of(item: Object) -> Place:
+    return Place(item["metadata"].get("namespace", ""), item["metadata"]["name"])
+
+
+def version_of(item: Object) -> str:
+    return str(item["metadata"]["resourceVersion"])
+
+
+def labels_of(item: Object) -> dict[str, str]:
+    return item["metadata"].get("labels") or {}
+
+
+def annotations_of(item: Object) -> dict[str, str]:
+    return item["metadata"].get("annotations") or {}
+
+
+def finalizers_of(item: Object) -> list[str]:
+    return item["metadata"].get("finalizers") or []
+
+
+def is_terminating(item: Object) -> bool:
+    return bool(item["metadata"].get("deletionTimestamp"))
+
+
+def is_dns_label(text: str) -> bool:
+    """Whether `text` can name a namespace."""
+    return len(text) <= 63 and re.fullmatch(_DNS_LABEL, text) is not None
+
+
+def is_dns_subdomain(text: str) -> bool:
+    """Whether `text` can name a Secret, and most other objects."""
+    return len(text) <= 253 and re.fullmatch(rf"{_DNS_LABEL}(?:\.{_DNS_LABEL})*", text) is not None
+
+
+def is_object_name(text: str) -> bool:
+    """Whether `text` can name an object of the most lenient kinds, such as Role."""
+    return 0 < len(text) <= 253 and text not in (".", "..") and text.isprintable() and not {"/", "%"} & set(text)

@@ -1,0 +1,135 @@
+"""Following some objects' metadata for as long as it takes, through expiry, restarts and silence."""
+
+import random
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import structlog
+
+from controlplane.errors import Problem
+from controlplane.kube.client import METADATA, Client, Scope
+from controlplane.kube.connection import Connection, Stream
+from controlplane.kube.errors import ApiError
+from controlplane.kube.objects import Object, Place, annotations_of, is_terminating, labels_of, place_of, version_of
+
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+_FIRST_WAIT = 0.25
+_LONGEST_WAIT = 5.0
+# A refusal (missing RBAC, a kind that isn't served) takes a person to mend, so it is asked about less often.
+_LONGEST_WAIT_WHEN_REFUSED = 20.0
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True, slots=True)
+class Sighting:
+    """An object's metadata at one version. `gone` may only mean that it left the scope: a GET tells."""
+
+    place: Place
+    gone: bool
+    version: str
+    uid: str
+    labels: dict[str, str]
+    annotations: dict[str, str]
+    terminating: bool
+
+    @staticmethod
+    def of(item: Object, *, gone: bool = False) -> "Sighting":
+        # kubectl's annotation holds the whole object, a Secret's data included.
+        annotations = {key: value for key, value in annotations_of(item).items() if key != LAST_APPLIED}
+        uid = item["metadata"].get("uid", "")
+        return Sighting(place_of(item), gone, version_of(item), uid, labels_of(item), annotations, is_terminating(item))
+
+    @staticmethod
+    def missing(place: Place) -> "Sighting":
+        return Sighting(place, True, "", "", {}, {}, False)
+
+
+class Listener(Protocol):
+    def saw(self, sighting: Sighting) -> None: ...
+
+    def listed(self, present: set[Place]) -> None:
+        """Everything in the scope has been passed to `saw`, and a watch is open from there on."""
+
+    def failed(self, error: Problem) -> None:
+        """Changes go unseen from now until the next `listed`."""
+
+
+class Follower(threading.Thread):
+    """Lists a scope, then watches it. `timeout` is how many seconds the server keeps each watch open."""
+
+    def __init__(self, connect: Callable[[], Connection], scope: Scope, listener: Listener, timeout: float) -> None:
+        super().__init__(name=f"watch {scope}", daemon=True)
+        self._connect = connect
+        self._scope = scope
+        self._listener = listener
+        self._timeout = max(1, round(timeout))
+        self._stopped = threading.Event()
+        self._stream: Stream | None = None
+
+    def stop(self) -> None:
+        self._stopped.set()
+        if stream := self._stream:
+            stream.interrupt()
+
+    def run(self) -> None:
+        wait = _FIRST_WAIT
+        while not self._stopped.is_set():
+            started, longest = time.monotonic(), _LONGEST_WAIT
+            try:
+                self._follow()
+            except ApiError as error:
+                if error.code != 410:
+                    longest = _LONGEST_WAIT_WHEN_REFUSED if error.code in (403, 404) else longest
+                    self._listener.failed(error)
+            except Problem as error:
+                self._listener.failed(error)
+            except Exception as error:
+                log.exception("a watch broke", scope=str(self._scope))
+                self._listener.failed(Problem(f"the watch broke with {type(error).__name__}; see the log"))
+            wait = _FIRST_WAIT if time.monotonic() - started > _LONGEST_WAIT else min(wait * 2, longest)
+            self._stopped.wait(wait * random.uniform(0.8, 1))
+
+    def _follow(self) -> None:
+        present: set[Place] = set()
+        for page in Client(self._connect()).pages(self._scope):
+            version = version_of(page)
+            for sighting in map(Sighting.of, page["items"]):
+                present.add(sighting.place)
+                self._listener.saw(sighting)
+        stream = self._open(version)
+        self._listener.listed(present)
+        del present, page
+        while True:
+            opened = time.monotonic()
+            version = self._relay(stream, version)
+            if self._stopped.wait(_FIRST_WAIT if time.monotonic() - opened < 1 else 0):
+                return
+            stream = self._open(version)
+
+    def _open(self, version: str) -> Stream:
+        query: dict[str, str | int] = {
+            **self._scope.query,
+            "watch": "true",
+            "resourceVersion": version,
+            "allowWatchBookmarks": "true",
+            "timeoutSeconds": self._timeout,
+        }
+        # Bookmarks are no heartbeat. The only sign of a dead connection is that the server didn't end the watch.
+        stream = self._stream = self._connect().stream(self._scope.path, query, METADATA, self._timeout * 1.05 + 2)
+        if self._stopped.is_set():
+            stream.interrupt()
+        return stream
+
+    def _relay(self, stream: Stream, version: str) -> str:
+        for event in stream:
+            item = event["object"]
+            if event["type"] == "ERROR":
+                raise ApiError(item.get("code", 500), item)
+            version = version_of(item)
+            if event["type"] != "BOOKMARK":
+                self._listener.saw(Sighting.of(item, gone=event["type"] == "DELETED"))
+        return version

@@ -1,0 +1,55 @@
+"""A real PostgreSQL server."""
+
+import os
+import secrets
+import signal
+from pathlib import Path
+from typing import Self
+
+import psycopg
+
+from controlplane.errors import Problem
+from controlplane.sandbox.process import Process, free_port
+from controlplane.sandbox.tools import tool
+
+
+class LocalPostgres:
+    """Runs while its `with` block does, and keeps its files in `folder`."""
+
+    def __init__(self, folder: Path) -> None:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.folder = folder
+        self.port = free_port()
+        self._password = secrets.token_hex(16)
+        self.url = f"postgres://mirrorplane:{self._password}@127.0.0.1:{self.port}/postgres"
+
+    def __enter__(self) -> Self:
+        (password := self.folder / "password").write_text(self._password)
+        setup = self._run("initdb", "-U", "mirrorplane", "-A", "password", f"--pwfile={password}", "-E", "UTF8", "-N")
+        setup.child.wait()
+        if setup.stop():
+            raise Problem(f"initdb failed: {(self.folder / 'initdb.log').read_text().strip()}")
+        self._server = self._run("postgres", "-h", "127.0.0.1", "-p", str(self.port), "-k", "", "-F", "-N", "200")
+        try:
+            self._server.wait_until(self._ready)
+        except BaseException:
+            self._server.stop()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._server.stop()
+
+    def _run(self, name: str, *flags: str) -> Process:
+        # PostgreSQL refuses to run as root, so root gives it a user namespace in which it is someone else.
+        unprivileged = ["unshare", "--map-user=1000", "--map-group=1000"] if os.geteuid() == 0 else []
+        command: list[str | Path] = [*unprivileged, tool(name), "-D", self.folder / "data", *flags]
+        # SIGQUIT ends its children too, which are in process groups of their own.
+        return Process(command, self.folder / f"{name}.log", ending=signal.SIGQUIT)
+
+    def _ready(self) -> bool:
+        try:
+            psycopg.connect(self.url).close()
+        except psycopg.OperationalError:
+            return False
+        return True

@@ -1,0 +1,79 @@
+"""Child processes that can't outlive their parent, however it ends."""
+
+import contextlib
+import os
+import random
+import signal
+import socket
+import subprocess
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from controlplane.errors import Problem
+
+# Waits for the end of its standard input, which only the parent holds open, and then signals the child's group.
+_GUARDIAN = 'read -r _; kill -s "$1" -- "-$2"; kill -s CONT -- "-$2"'
+# Below every system's range for outgoing connections, which could otherwise take a port before its server does.
+_PORTS = range(12000, 32000)
+
+
+class Process:
+    """A program in a process group of its own, which gets the signal `ending` when it is stopped or we die."""
+
+    def __init__(
+        self,
+        command: Sequence[str | Path],
+        log: Path,
+        *,
+        env: Mapping[str, str] | None = None,
+        ending: signal.Signals = signal.SIGKILL,
+    ) -> None:
+        self.log = log
+        self._name = Path(command[0]).name
+        self._ending = ending
+        with log.open("ab") as output:
+            self.child = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, env=env, start_new_session=True
+            )
+        self._guardian = subprocess.Popen(
+            ["/bin/sh", "-c", _GUARDIAN, "guardian", ending.name.removeprefix("SIG"), str(self.child.pid)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+
+    def wait_until(self, ready: Callable[[], object], seconds: float = 120) -> None:
+        deadline = time.monotonic() + seconds
+        while not ready():
+            if self.child.poll() is not None:
+                raise Problem(
+                    f"{self._name} ended with status {self.child.returncode} as it started. {self.last_words()}"
+                )
+            if time.monotonic() > deadline:
+                raise Problem(f"{self._name} was not ready after {seconds:.0f} s")
+            time.sleep(0.1)
+
+    def last_words(self) -> str:
+        return self.log.read_text(errors="replace").strip().rpartition("\n")[2]
+
+    def send(self, number: signal.Signals) -> None:
+        if self.child.poll() is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self.child.pid, number)
+
+    def stop(self, number: signal.Signals | None = None) -> int:
+        self.send(number or self._ending)
+        self.send(signal.SIGCONT)
+        status = self.child.wait()
+        with self._guardian:
+            self._guardian.kill()
+        return status
+
+
+def free_port() -> int:
+    while True:
+        port = random.SystemRandom().choice(_PORTS)
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
