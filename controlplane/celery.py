@@ -1,0 +1,69 @@
+"""The Celery application. Its messages only say which row to look at, so losing or doubling one costs nothing."""
+
+import threading
+import time
+from typing import Any
+
+from celery import Celery
+from django.conf import settings
+from kombu.transport import memory
+
+RECONCILE = "mirrorplane.reconcile"
+SWEEP = "mirrorplane.sweep"
+RESYNC = "mirrorplane.resync"
+SWEEP_SECONDS = 0.5
+
+_published = threading.Event()
+
+
+class _AnnouncingChannel(memory.Channel):
+    def _put(self, queue: str, message: Any, **kwargs: Any) -> None:
+        super()._put(queue, message, **kwargs)
+        _published.set()
+
+
+class PromptMemoryTransport(memory.Transport):
+    """Celery's in-memory broker, waiting for a message where the stock one polls: no delay, and no CPU at rest."""
+
+    Channel = _AnnouncingChannel
+
+    def drain_events(self, connection: Any, **options: Any) -> None:
+        deadline = time.monotonic() + (options.get("timeout") or 1)
+        while True:
+            _published.clear()
+            try:
+                super().drain_events(connection, timeout=0)
+            except TimeoutError:
+                if not _published.wait(deadline - time.monotonic()):
+                    raise
+            else:
+                return
+
+
+def is_embedded() -> bool:
+    return settings.BROKER_URL.startswith("memory:")
+
+
+def _configuration() -> dict[str, Any]:
+    return {
+        "broker_url": settings.BROKER_URL,
+        "broker_transport": f"{__name__}:PromptMemoryTransport" if is_embedded() else None,
+        "broker_transport_options": {"socket_timeout": 5, "socket_connect_timeout": 2},
+        "broker_connection_max_retries": None,
+        "task_publish_retry": False,
+        "task_ignore_result": True,
+        "worker_enable_remote_control": False,
+        # Without an event loop Celery acknowledges late, and a prefetch limit would stall it for seconds.
+        "worker_prefetch_multiplier": 0 if is_embedded() else 1,
+        "beat_scheduler": "celery.beat:Scheduler",
+        "beat_schedule": {
+            SWEEP: {"task": SWEEP, "schedule": SWEEP_SECONDS, "options": {"expires": 10}},
+            RESYNC: {"task": RESYNC, "schedule": settings.RESYNC_PERIOD},
+        },
+    }
+
+
+# Django's fix-ups would close each thread's database connection around every task.
+app = Celery("mirrorplane", include=["controlplane.engine.tasks"], fixups=[])
+app.add_defaults(_configuration)
+app.set_default()

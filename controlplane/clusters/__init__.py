@@ -1,0 +1,1 @@
+"""The clusters that mirrorplane works on, their connections and their namespaces."""

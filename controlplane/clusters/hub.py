@@ -1,0 +1,43 @@
+"""Making sure that the hub is there, lets us work, and is the one that this database belongs to."""
+
+from controlplane.clusters import connections
+from controlplane.clusters.models import Cluster
+from controlplane.errors import Problem
+from controlplane.kube.client import Client
+from controlplane.kube.errors import KubeError, Unreachable
+from controlplane.kube.objects import NAMESPACE, Place
+from controlplane.kube.permissions import forbidden_verbs
+from controlplane.names import HUB
+
+
+def identify(client: Client) -> str:
+    """What a cluster is known by: the uid of its kube-system namespace."""
+    if not (namespace := client.get(NAMESPACE, Place("", "kube-system"))):
+        raise KubeError(f"{client.connection.server} has no kube-system namespace")
+    return str(namespace["metadata"]["uid"])
+
+
+def hub_uid() -> str:
+    """Empty until a hub has been pinned."""
+    return Cluster.objects.filter(name=HUB).values_list("uid", flat=True).first() or ""
+
+
+def verified_hub() -> Client:
+    """A client for the hub, which the first call pins in the database."""
+    client = Client(connections.hub())
+    try:
+        if verbs := forbidden_verbs(client, NAMESPACE, ("get", "list", "watch")):
+            raise Problem(
+                f"missing RBAC: the hub forbids this kubeconfig's user to {', '.join(verbs)} namespaces; "
+                "bind it to the ClusterRole in docs/own-cluster.md"
+            )
+        uid = identify(client)
+    except Unreachable as error:
+        raise Problem(f"the hub is unreachable at {error}; KUBECONFIG says where it is") from None
+    pinned, _ = Cluster.objects.get_or_create(name=HUB, defaults={"uid": uid})
+    if pinned.uid != uid:
+        raise Problem(
+            f"this database belongs to another hub (kube-system uid {pinned.uid}, but {client.connection.server} has "
+            f"{uid}); point KUBECONFIG at that hub, or use a new MIRRORPLANE_DATA_DIR or database for this one"
+        )
+    return client

@@ -1,0 +1,95 @@
+from django.db import models
+from django.db.models import F
+from django.utils import timezone
+
+from controlplane.backoff import wait_after
+from controlplane.engine.lanes import Lane
+from controlplane.engine.models import Row
+from controlplane.kube.errors import Unreachable
+from controlplane.names import CLUSTER_LABEL, HUB
+
+RECONCILES_PER_CLUSTER = 4
+
+
+class Departure(models.TextChoices):
+    """What the apps are to do with what they put on a cluster that is being handed back."""
+
+    CLEAN = "clean"
+    KEEP = "keep"
+
+
+class Cluster(Row):
+    """The hub, or a seed that has been imported."""
+
+    name = models.CharField(max_length=63, primary_key=True)
+    uid = models.CharField(max_length=64, unique=True, help_text="The uid of its kube-system namespace.")
+    labels = models.JSONField(default=dict)
+    paused = models.BooleanField(default=False)
+    departure = models.CharField(max_length=16, choices=Departure.choices, default="")
+    # Says which credentials to connect with, and holds none of them.
+    credentials_version = models.CharField(max_length=64, default="")
+    synced = models.BooleanField(default=False, help_text="Whether its namespaces are known and being watched.")
+    # The breaker: why it can't be reached, how often in a row that happened, and when to try again.
+    cause = models.CharField(max_length=63, default="")
+    problem = models.TextField(default="")
+    failures = models.PositiveIntegerField(default=0)
+    retry_at = models.DateTimeField(null=True)
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def is_hub(self) -> bool:
+        return self.name == HUB
+
+    @property
+    def all_labels(self) -> dict[str, str]:
+        return dict(self.labels) | {CLUSTER_LABEL: self.name}
+
+    @property
+    def lane(self) -> Lane:
+        return Lane(f"cluster {self.name}", RECONCILES_PER_CLUSTER)
+
+    @property
+    def obstacle(self) -> str:
+        """Why no work can be done on it, or nothing."""
+        return "it is paused" if self.paused and not self.departure else self.problem
+
+    @property
+    def is_resting(self) -> bool:
+        """Whether its breaker says not to try it yet."""
+        return self.retry_at is not None and self.retry_at > timezone.now()
+
+    def record_failure(self, error: Unreachable) -> None:
+        """Those who fail together count once, or one outage seen by five workers would open the breaker."""
+        now = timezone.now()
+        rows = Cluster.objects.filter(pk=self.pk)
+        rows.exclude(retry_at__gt=now).update(
+            cause=error.cause,
+            problem=str(error),
+            failures=F("failures") + 1,
+            retry_at=now + wait_after(self.failures + 1),
+        )
+        self.retry_at = rows.values_list("retry_at", flat=True).first()
+
+    def record_success(self) -> bool:
+        return self.update(cause="", problem="", failures=0, retry_at=None)
+
+
+class Namespace(models.Model):
+    """A namespace as the watcher last saw it."""
+
+    cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="namespaces")
+    name = models.CharField(max_length=63)
+    uid = models.CharField(max_length=64)
+    labels = models.JSONField()
+    terminating = models.BooleanField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["cluster", "name"], name="one_namespace_of_a_name")]
+
+    def __str__(self) -> str:
+        return self.name

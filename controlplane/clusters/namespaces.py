@@ -1,0 +1,95 @@
+"""Each cluster's namespaces, kept in the database. Their watch is also how we know that the cluster is there."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+
+from django.db import transaction
+from django.db.models import QuerySet
+
+from controlplane.clusters.models import Cluster, Namespace
+from controlplane.clusters.signals import cluster_changed, namespaces_changed
+from controlplane.engine.locks import exclusive
+from controlplane.engine.watches import Change, Subscription, Watch
+from controlplane.errors import Problem
+from controlplane.kube.client import Client, Scope
+from controlplane.kube.errors import Unreachable
+from controlplane.kube.namespaces import NamespaceFacts
+from controlplane.kube.objects import NAMESPACE, Place
+from controlplane.kube.watch import Sighting
+
+ALL_NAMESPACES = Scope(NAMESPACE)
+# Up to this many, a GET for each is cheaper than a list of all.
+_FEW = 3
+
+
+class Namespaces(Subscription):
+    name = "namespaces"
+    linger = 0.05
+    always = (ALL_NAMESPACES,)
+
+    def changed(self, changes: Sequence[Change]) -> Iterable[Change]:
+        by_cluster = defaultdict(list)
+        for change in changes:
+            by_cluster[change.watch.cluster].append(change.seen)
+        for name, sightings in by_cluster.items():
+            with exclusive(f"namespaces of {name}"):
+                if cluster := Cluster.objects.filter(name=name).first():
+                    _store(cluster, sightings)
+        return ()
+
+    def known(self, watch: Watch) -> Iterable[Place]:
+        names = Namespace.objects.filter(cluster=watch.cluster).values_list("name", flat=True)
+        return [Place("", name) for name in names]
+
+    @transaction.atomic
+    def synced(self, watch: Watch) -> None:
+        if cluster := Cluster.objects.filter(name=watch.cluster).first():
+            cluster.update(synced=True)
+            cluster.record_success()
+            cluster_changed.send(Cluster, cluster=cluster)
+
+    @transaction.atomic
+    def failed(self, watch: Watch, error: Problem) -> None:
+        if cluster := Cluster.objects.filter(name=watch.cluster).first():
+            cause = error.cause if isinstance(error, Unreachable) else "WatchRefused"
+            cluster.update(synced=False, cause=cause, problem=str(error))
+            cluster_changed.send(Cluster, cluster=cluster)
+
+
+def distrust_all() -> None:
+    """While no watcher ran, anything may have happened to any namespace."""
+    Cluster.objects.update(synced=False)
+
+
+def stored_namespaces(cluster: Cluster) -> dict[str, NamespaceFacts]:
+    # Waits for a change that is being stored, whose listeners may have judged it before the caller's news.
+    with exclusive(f"namespaces of {cluster.name}"):
+        pass
+    return _facts(cluster.namespaces.all())
+
+
+def live_namespaces(client: Client, names: Collection[str]) -> dict[str, NamespaceFacts]:
+    """Those of `names` that exist this moment. The stored ones can lag, which is too risky to delete by."""
+    if len(names) <= _FEW:
+        items = [item for name in names if (item := client.get(NAMESPACE, Place("", name)))]
+    else:
+        items = [item for item in client.metadata(ALL_NAMESPACES) if item["metadata"]["name"] in names]
+    return {facts.name: facts for facts in map(NamespaceFacts.of, items)}
+
+
+def _facts(rows: QuerySet[Namespace]) -> dict[str, NamespaceFacts]:
+    return {row[0]: NamespaceFacts(*row) for row in rows.values_list("name", "uid", "labels", "terminating")}
+
+
+def _store(cluster: Cluster, sightings: list[Sighting]) -> None:
+    latest = {
+        seen.place.name: None if seen.gone else NamespaceFacts(seen.place.name, seen.uid, seen.labels, seen.terminating)
+        for seen in sightings
+    }
+    stored = _facts(cluster.namespaces.filter(name__in=latest))
+    different = {name: facts for name, facts in latest.items() if facts != stored.get(name)}
+    if different:
+        cluster.namespaces.filter(name__in=different).delete()
+        Namespace.objects.bulk_create(Namespace(cluster=cluster, **f._asdict()) for f in different.values() if f)
+        changes = [(stored.get(name), facts) for name, facts in different.items()]
+        namespaces_changed.send(Cluster, cluster=cluster, changes=changes)

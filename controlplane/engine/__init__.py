@@ -1,0 +1,1 @@
+"""The row as queue: what runs reconcilers, and the watches that tell it when."""

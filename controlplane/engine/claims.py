@@ -1,0 +1,107 @@
+"""What a reconciler holds while it runs: its lease, its watches and its way to clusters."""
+
+import contextlib
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+
+from controlplane.engine import queue
+from controlplane.engine.guard import Guard
+from controlplane.engine.lanes import Lane, Lanes
+from controlplane.engine.models import Reconciled
+from controlplane.engine.registry import Reconciler, registry
+from controlplane.engine.requests import set_watches, watches_of
+from controlplane.engine.watches import Watch
+from controlplane.kube.client import Client, Scope
+from controlplane.kube.objects import Object
+from controlplane.names import HUB
+
+
+class LeaseLost(Exception):
+    """Another worker may have the row by now, so this one must write nothing more."""
+
+
+class OutOfTime(Exception):
+    """The reconcile has passed its deadline."""
+
+
+class Claim:
+    def __init__(self, reconciler: Reconciler[Any], row: Reconciled, lanes: Sequence[Lane], traffic: Lanes) -> None:
+        self.row = row
+        self.guard = Guard(reconciler.reads)
+        self.stopping = False
+        self._watches: set[Watch] | None = None
+        self._lanes = lanes
+        self._traffic = traffic
+        self._started = self._renewed = time.monotonic()
+        self._allowance = reconciler.deadline.total_seconds()
+
+    @property
+    def seconds_left(self) -> float:
+        return self._started + self._allowance - time.monotonic()
+
+    def cluster(self, name: str = HUB) -> Client:
+        """A client whose reads must be watched, and which stops working when this claim ends."""
+        return _ClaimedClient(self, name)
+
+    def watch(self, watches: Iterable[Watch], *, keep: bool = False) -> None:
+        """Set the row's own watches, before the reads that they cover. With `keep`, add to those that it has.
+
+        They last until they are set again, or the row goes.
+        """
+        if self._watches is None:
+            self._watches = watches_of(self.row.key)
+        wanted = set(watches) | (self._watches if keep else set())
+        if wanted != self._watches:
+            with self.writing():
+                set_watches(self.row.key, wanted)
+            self._watches = wanted
+        self.guard.allow(wanted)
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[None]:
+        """A transaction that only the holder of the lease can commit. It locks the row."""
+        with transaction.atomic():
+            if not self.renew():
+                raise LeaseLost
+            yield
+
+    def renew(self) -> bool:
+        asked = time.monotonic()
+        held = queue.renew(self.row)
+        self._renewed = asked if held else float("-inf")
+        return held
+
+    def check(self) -> None:
+        """Raise unless the lease is surely still ours, which it isn't after the process was frozen."""
+        if self.seconds_left <= 0:
+            raise OutOfTime(f"it did not finish within {self._allowance:.0f} s")
+        if time.monotonic() - self._renewed > queue.LEASE.total_seconds():
+            raise LeaseLost
+
+    def should_yield(self) -> bool:
+        """Whether long work should end now with `Again`: for news of its own row, others in its lane, or time."""
+        elapsed = time.monotonic() - self._started
+        return (
+            self.stopping
+            or elapsed > self._allowance / 2
+            or self._traffic.are_wanted(self._lanes)
+            or queue.rows_of(self.row).filter(due_at__lte=timezone.now()).exists()
+        )
+
+
+class _ClaimedClient(Client):
+    def __init__(self, claim: Claim, cluster: str) -> None:
+        super().__init__(registry.connect(cluster))
+        self._claim = claim
+        self._cluster = cluster
+
+    def before_read(self, scope: Scope) -> None:
+        self._claim.guard.check(self._cluster, scope)
+
+    def request(self, method: str, path: str, body: object = None, **options: Any) -> Object:
+        self._claim.check()
+        return super().request(method, path, body, **options)

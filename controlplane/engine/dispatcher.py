@@ -1,0 +1,148 @@
+"""Handing what a subscription's watches see to that subscription: in order, in batches, and once."""
+
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from queue import Empty, Full, Queue
+
+import structlog
+from django.db import close_old_connections, connection
+
+from controlplane.engine.models import WatchStatus
+from controlplane.engine.queue import in_batches
+from controlplane.engine.watches import Change, Subscription, Watch
+from controlplane.errors import Problem
+from controlplane.kube.objects import Place
+from controlplane.kube.watch import Sighting
+
+# Watches wait when this many sightings are unhandled, so a long list isn't held in memory.
+_BACKLOG = 2000
+_REMEMBERED = 2000
+
+log = structlog.get_logger()
+Step = Callable[[], None]
+
+
+class Dispatcher(threading.Thread):
+    """The one thread of a subscription that uses the database. Its watches only fill its inbox."""
+
+    def __init__(self, subscription: Subscription) -> None:
+        super().__init__(name=f"dispatch {subscription.name}", daemon=True)
+        self.problems: dict[Watch, str] = {}
+        self._subscription = subscription
+        self._inbox: Queue[Change | Step] = Queue(_BACKLOG)
+        self._pending: dict[tuple[str, str, Place], Change] = {}
+        self._recent: OrderedDict[tuple[str, str, str, bool], Watch] = OrderedDict()
+        self._stopped = threading.Event()
+
+    def listener(self, watch: Watch) -> "WatchListener":
+        return WatchListener(self, watch)
+
+    def put(self, item: Change | Step) -> None:
+        while not self._stopped.is_set():
+            try:
+                self._inbox.put(item, timeout=1)
+                return
+            except Full:
+                continue
+
+    def stop(self) -> None:
+        self.put(self._stopped.set)
+
+    def run(self) -> None:
+        while not self._stopped.is_set():
+            for item in self._take():
+                if isinstance(item, Change):
+                    self._add(item)
+                else:
+                    self._persist(item)
+            self._persist(self._flush)
+            if self._inbox.qsize() < _BACKLOG // 4:
+                self._stopped.wait(self._subscription.linger)
+        connection.close()
+
+    def listed(self, watch: Watch, present: set[Place]) -> None:
+        for place in self._subscription.known(watch):
+            if place not in present:
+                self._add(Change(watch, Sighting.missing(place), time.monotonic()))
+        self._flush()
+        self._record(watch, "")
+        self._subscription.synced(watch)
+
+    def failed(self, watch: Watch, error: Problem) -> None:
+        if self.problems.get(watch) != str(error):
+            log.warning("a watch failed", watch=str(watch), error=str(error))
+            self._record(watch, str(error), then=partial(self._subscription.failed, watch, error))
+
+    def ended(self, watch: Watch) -> None:
+        WatchStatus.objects.filter(key=watch.key).delete()
+        self.problems.pop(watch, None)
+
+    def _record(self, watch: Watch, problem: str, then: Step | None = None) -> None:
+        WatchStatus(key=watch.key, description=str(watch), problem=problem).save()
+        if then:
+            then()
+        self.problems[watch] = problem
+
+    def _take(self) -> list[Change | Step]:
+        try:
+            items = [self._inbox.get(block=not self._pending)]
+        except Empty:
+            return []
+        return items + [self._inbox.get() for _ in range(self._inbox.qsize())]
+
+    def _add(self, change: Change) -> None:
+        watch, seen = change.watch, change.seen
+        if seen.version:
+            if self._recent.setdefault((watch.cluster, seen.uid, seen.version, seen.gone), watch) != watch:
+                return  # Another watch of the union brought it already.
+            if len(self._recent) > _REMEMBERED:
+                self._recent.popitem(last=False)
+        self._pending[watch.cluster, watch.scope.kind.identity, seen.place] = change
+
+    def _flush(self) -> None:
+        for batch in in_batches(list(self._pending.items())):
+            deferred = {id(change) for change in self._subscription.changed([change for _, change in batch])}
+            for key, change in batch:
+                if id(change) not in deferred:
+                    del self._pending[key]
+
+    def _persist(self, step: Step) -> None:
+        """Try until it works: a sighting that was dropped would never come again."""
+        wait = 0.5
+        while not self._stopped.is_set():
+            try:
+                step()
+                return
+            except Exception:
+                log.exception("handling changes broke", subscription=self._subscription.name)
+                self._stopped.wait(wait)
+                wait = min(wait * 2, 10)
+                close_old_connections()
+
+
+@dataclass
+class WatchListener:
+    dispatcher: Dispatcher
+    watch: Watch
+    closed: bool = False
+
+    def saw(self, sighting: Sighting) -> None:
+        self._put(Change(self.watch, sighting, time.monotonic()))
+
+    def listed(self, present: set[Place]) -> None:
+        self._put(partial(self.dispatcher.listed, self.watch, present))
+
+    def failed(self, error: Problem) -> None:
+        self._put(partial(self.dispatcher.failed, self.watch, error))
+
+    def close(self) -> None:
+        self.closed = True
+        self.dispatcher.put(partial(self.dispatcher.ended, self.watch))
+
+    def _put(self, item: Change | Step) -> None:
+        if not self.closed:
+            self.dispatcher.put(item)

@@ -1,0 +1,110 @@
+from datetime import datetime
+from typing import Any
+
+from django.db import models
+
+from controlplane.engine.conditions import Condition, merged
+from controlplane.engine.watches import Watch
+from controlplane.kube.client import Scope
+from controlplane.kube.objects import Kind, KindName
+
+
+class Row(models.Model):
+    """A row that several processes write, each its own columns."""
+
+    class Meta:
+        abstract = True
+
+    def update(self, **values: Any) -> bool:
+        """Write those of `values` that differ, and say whether any did. `save` would undo others' writes."""
+        changed = {name: value for name, value in values.items() if getattr(self, name) != value}
+        if changed:
+            type(self)._default_manager.filter(pk=self.pk).update(**changed)
+            for name, value in changed.items():
+                setattr(self, name, value)
+        return bool(changed)
+
+
+class Reconciled(Row):
+    """Something that a reconciler looks after. Only `engine.queue` writes these columns."""
+
+    generation = models.PositiveBigIntegerField(default=1, editable=False)
+    observed_generation = models.PositiveBigIntegerField(default=0, editable=False)
+    due_at = models.DateTimeField(null=True, db_index=True, editable=False)
+    swept_at = models.DateTimeField(null=True, editable=False)
+    lease = models.CharField(max_length=32, default="", editable=False)
+    lease_until = models.DateTimeField(null=True, db_index=True, editable=False)
+    failures = models.PositiveIntegerField(default=0, editable=False)
+    error = models.TextField(default="", editable=False)
+
+    class Meta:
+        abstract = True
+
+    @property
+    def key(self) -> str:
+        """Names the row among all reconciled rows."""
+        return f"{self._meta.label_lower}:{self.pk}"
+
+
+class Conditioned(Row):
+    conditions = models.JSONField(default=list, editable=False)
+
+    class Meta:
+        abstract = True
+
+    def condition(self, kind: str) -> Condition:
+        return next((Condition(**c) for c in self.conditions if c["type"] == kind), Condition.unknown(kind))
+
+    def report(self, *conditions: Condition) -> bool:
+        """Store conditions, and say whether any changed."""
+        return self.update(conditions=merged(self.conditions, conditions))
+
+
+class WatchRequest(models.Model):
+    """A watch that arose at run time. The watcher follows these rows, and the read guard consults them."""
+
+    owner = models.CharField(max_length=300, db_index=True)
+    subscription = models.CharField(max_length=63)
+    cluster = models.CharField(max_length=63, db_index=True)
+    kind = models.CharField(max_length=400)
+    plural = models.CharField(max_length=63)
+    namespaced = models.BooleanField()
+    namespace = models.CharField(max_length=63)
+    name = models.CharField(max_length=253)
+    selector = models.TextField()
+
+    def __str__(self) -> str:
+        return str(self.watch)
+
+    @staticmethod
+    def of(owner: str, watch: Watch) -> "WatchRequest":
+        scope = watch.scope
+        return WatchRequest(
+            owner=owner,
+            subscription=watch.subscription,
+            cluster=watch.cluster,
+            kind=str(scope.kind),
+            plural=scope.kind.plural,
+            namespaced=scope.kind.namespaced,
+            namespace=scope.namespace,
+            name=scope.name,
+            selector=scope.selector,
+        )
+
+    @property
+    def watch(self) -> Watch:
+        name = KindName.parse(self.kind)
+        kind = Kind(name.kind, name.version, name.group, plural=self.plural, namespaced=self.namespaced)
+        return Watch(self.subscription, self.cluster, Scope(kind, self.namespace, self.name, self.selector))
+
+
+class WatchStatus(models.Model):
+    """How a running watch is doing. It has no row until it has either synced or failed."""
+
+    key = models.CharField(max_length=64, primary_key=True)
+    description = models.TextField()
+    problem = models.TextField()
+    since: "models.DateTimeField[datetime, datetime]" = models.DateTimeField(auto_now=True)
+
+    def __str__(self) -> str:
+        return self.description

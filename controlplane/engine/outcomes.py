@@ -1,0 +1,55 @@
+"""The four ways that a reconcile ends. The engine alone turns them into due times."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from controlplane.backoff import wait_after
+
+
+@dataclass(frozen=True)
+class Done:
+    """Nothing more until an event."""
+
+
+@dataclass(frozen=True)
+class Again:
+    """Look again after a while, or at a time. By default, as soon as those who wait have had their turn."""
+
+    when: timedelta | datetime = timedelta(0)
+
+
+@dataclass(frozen=True)
+class Retry:
+    """It failed, and may work later. Raising a `Problem` means the same."""
+
+    error: str
+
+
+@dataclass(frozen=True)
+class Stop:
+    """It failed, and trying again won't help until something changes."""
+
+    error: str
+
+
+Outcome = Done | Again | Retry | Stop
+
+
+@dataclass(frozen=True)
+class Schedule:
+    due_at: datetime | None
+    failures: int = 0
+    error: str = ""
+
+
+def schedule(outcome: Outcome, failures: int, now: datetime) -> Schedule:
+    """`failures` is how many came in a row before this outcome."""
+    match outcome:
+        case Done():
+            return Schedule(None)
+        case Again(when):
+            return Schedule(when if isinstance(when, datetime) else now + when)
+        case Retry(error):
+            return Schedule(now + wait_after(failures + 1), failures + 1, error)
+        case Stop(error):
+            return Schedule(None, failures + 1, error)

@@ -1,0 +1,110 @@
+"""The row is the queue: marking it due, claiming it under a lease, and scheduling what comes next."""
+
+import secrets
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime, timedelta
+from functools import partial
+from typing import Any, TypeVar
+
+import structlog
+from django.db import transaction
+from django.db.models import F, Q, QuerySet, Value
+from django.db.models.functions import Coalesce, Least
+from django.utils import timezone
+from kombu.exceptions import OperationalError
+
+from controlplane.celery import RECONCILE, app
+from controlplane.engine.models import Reconciled
+from controlplane.engine.outcomes import Outcome, schedule
+
+T = TypeVar("T")
+LEASE = timedelta(seconds=15)
+# A row that stays due is announced again this often, in case its message was lost.
+SWEEP_AGAIN_AFTER = timedelta(seconds=10)
+
+log = structlog.get_logger()
+
+
+def in_batches(items: Sequence[T], size: int = 500) -> Iterator[Sequence[T]]:
+    """Pieces small enough for an IN clause."""
+    return (items[start : start + size] for start in range(0, len(items), size))
+
+
+def rows_of(row: Reconciled) -> QuerySet[Any]:
+    return type(row)._default_manager.filter(pk=row.pk)
+
+
+def mark_due(rows: Reconciled | QuerySet[Any], *, at: datetime | None = None, changed: bool = False) -> None:
+    """Have rows reconciled, now or `at` a time; an earlier due time stands. `changed` also raises their generation.
+
+    A row that is being reconciled runs again afterwards. Inside a transaction, workers are woken at the commit.
+    """
+    model = type(rows) if isinstance(rows, Reconciled) else rows.model
+    ids = [rows.pk] if isinstance(rows, Reconciled) else sorted(set(rows.values_list("pk", flat=True)))
+    now = timezone.now()
+    values = {"due_at": _no_later_than(at or now)} | ({"generation": F("generation") + 1} if changed else {})
+    for batch in in_batches(ids):
+        model._default_manager.filter(pk__in=batch).update(**values)
+    if ids and (at or now) <= now:
+        transaction.on_commit(partial(wake, [f"{model._meta.label_lower}:{pk}" for pk in ids]))
+
+
+def wake(keys: Iterable[str]) -> None:
+    """Tell workers to look at rows. If the broker is down, a later sweep will."""
+    try:
+        for key in keys:
+            app.send_task(RECONCILE, [key], ignore_result=True, retry=False)
+    except OperationalError as error:
+        log.warning("the broker can't be reached", error=str(error))
+
+
+def claimable(now: datetime) -> Q:
+    """Due and free, or abandoned by a worker that died."""
+    return Q(due_at__lte=now, lease_until=None) | Q(lease_until__lt=now)
+
+
+def claim(rows: QuerySet[Any]) -> str | None:
+    """Take the lease on one row if it is claimable, and return its token."""
+    now, token = timezone.now(), secrets.token_hex(16)
+    taken = rows.filter(claimable(now)).update(lease=token, lease_until=now + LEASE, due_at=None, swept_at=None)
+    return token if taken else None
+
+
+def renew(row: Reconciled) -> bool:
+    """Extend the lease, and say whether it was still this row's."""
+    return bool(rows_of(row).filter(lease=row.lease).update(lease_until=timezone.now() + LEASE))
+
+
+def finish(row: Reconciled, outcome: Outcome) -> None:
+    """Give the lease back. `row` is as it was read after the claim."""
+    now = timezone.now()
+    following = schedule(outcome, row.failures, now)
+    rows_of(row).filter(lease=row.lease).update(
+        lease="",
+        lease_until=None,
+        observed_generation=row.generation,
+        failures=following.failures,
+        error=following.error,
+        due_at=_no_later_than(following.due_at) if following.due_at else F("due_at"),
+    )
+    if rows_of(row).filter(claimable(timezone.now())).exists():
+        wake([row.key])
+
+
+def sweep(model: type[Reconciled]) -> None:
+    """Wake a worker for each row whose time has come, whose message was lost, or whose worker died."""
+    now, rows = timezone.now(), model._default_manager
+    unannounced = rows.filter(claimable(now)).exclude(swept_at__gt=now - SWEEP_AGAIN_AFTER)
+    for batch in in_batches(list(unannounced.order_by("due_at").values_list("pk", flat=True))):
+        unannounced.filter(pk__in=batch).update(swept_at=now)
+        wake(f"{model._meta.label_lower}:{pk}" for pk in batch)
+
+
+def break_leases(model: type[Reconciled]) -> None:
+    """For a process that knows all earlier workers to be dead, and their messages lost."""
+    model._default_manager.exclude(lease="").update(lease="", lease_until=None, due_at=timezone.now())
+    model._default_manager.exclude(swept_at=None).update(swept_at=None)
+
+
+def _no_later_than(time: datetime) -> Least:
+    return Least(Coalesce("due_at", Value(time)), Value(time))

@@ -1,0 +1,65 @@
+"""What the apps hand the engine."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from django.db.models.signals import post_delete
+
+from controlplane.engine.lanes import Lane
+from controlplane.engine.models import Reconciled
+from controlplane.engine.outcomes import Outcome
+from controlplane.engine.requests import set_watches
+from controlplane.engine.watches import Subscription
+from controlplane.kube.connection import Connection
+
+if TYPE_CHECKING:
+    from controlplane.engine.claims import Claim
+
+R = TypeVar("R", bound=Reconciled)
+
+
+@dataclass(frozen=True)
+class Reconciler(Generic[R]):
+    model: type[R]
+    reconcile: Callable[[R, "Claim"], Outcome]
+    # The subscriptions that wake it. Whatever it reads must be covered by one of their watches.
+    reads: Sequence[type[Subscription]] = ()
+    # Relations to load with the row.
+    related: Sequence[str] = ()
+    lanes: Callable[[R], Sequence[Lane]] | None = None
+    deadline: timedelta = timedelta(minutes=3)
+
+
+@dataclass
+class Registry:
+    reconcilers: dict[str, Reconciler[Any]] = field(default_factory=dict)
+    subscriptions: dict[str, type[Subscription]] = field(default_factory=dict)
+    on_start: list[Callable[[], None]] = field(default_factory=list)
+    on_resync: list[Callable[[], None]] = field(default_factory=list)
+    # Given by the clusters app. It takes a cluster's name.
+    connect: Callable[[str], Connection] = field(init=False)
+
+
+registry = Registry()
+
+
+def register(
+    *,
+    reconcilers: Sequence[Reconciler[Any]] = (),
+    subscriptions: Sequence[type[Subscription]] = (),
+    on_start: Callable[[], None] | None = None,
+    on_resync: Callable[[], None] | None = None,
+) -> None:
+    """`on_start` runs when a watcher takes over, before any watch opens. `on_resync` runs every RESYNC_PERIOD."""
+    for reconciler in reconcilers:
+        registry.reconcilers[reconciler.model._meta.label_lower] = reconciler
+        post_delete.connect(_drop_watches, sender=reconciler.model)
+    registry.subscriptions |= {subscription.name: subscription for subscription in subscriptions}
+    registry.on_start += [on_start] if on_start else []
+    registry.on_resync += [on_resync] if on_resync else []
+
+
+def _drop_watches(instance: Reconciled, **_: object) -> None:
+    set_watches(instance.key, ())

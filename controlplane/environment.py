@@ -1,0 +1,94 @@
+"""Reading MIRRORPLANE_* settings, so that a bad one is an error that names it."""
+
+import os
+import secrets
+import tempfile
+from collections.abc import Callable
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, TypeVar
+
+import environ
+
+from controlplane.errors import Problem
+from controlplane.notation import parse_duration
+
+T = TypeVar("T")
+PREFIX = "MIRRORPLANE_"
+
+
+def setting(name: str, default: str, parse: Callable[[str], T]) -> T:
+    """`parse` raises ValueError for a bad value. An empty setting counts as unset."""
+    try:
+        return parse(os.environ.get(PREFIX + name, "").strip() or default)
+    except ValueError as error:
+        raise Problem(f"{PREFIX}{name}: {error}") from None
+
+
+def one_of(*choices: str) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if text.lower() not in choices:
+            raise ValueError(f'"{text}" is not one of {", ".join(choices)}')
+        return text.lower()
+
+    return parse
+
+
+def words(text: str) -> list[str]:
+    return text.replace(",", " ").split()
+
+
+def period(text: str) -> timedelta:
+    if (duration := parse_duration(text)) < timedelta(seconds=1):
+        raise ValueError(f'"{text}" is too short; the least is 1s')
+    return duration
+
+
+def count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise ValueError(f'"{text}" is not a whole number above 0')
+    return int(text)
+
+
+def private_folder(text: str) -> Path:
+    folder = Path(text).expanduser().absolute()
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise ValueError(f"can't create {folder} ({error.strerror}); name a folder that you may write to") from None
+    return folder
+
+
+def postgres(url: str) -> dict[str, Any]:
+    """The URL holds a password, so no error repeats it."""
+    try:
+        if url.partition("://")[0] in ("postgres", "postgresql") and (config := environ.Env.db_url_config(url))["NAME"]:
+            return dict(config)
+    except (KeyError, ValueError):
+        pass
+    raise ValueError("expected postgres://USER:PASSWORD@HOST:PORT/DATABASE; leave it unset for SQLite")
+
+
+def broker(url: str) -> str:
+    if url.partition("://")[0] not in ("memory", "redis", "rediss"):
+        raise ValueError("expected redis://HOST:PORT/NUMBER; leave it unset for the embedded broker")
+    return url
+
+
+def private_file(file: Path, content: str) -> Path:
+    """Create `file` with mode 0600 unless it exists. Processes that race to do so all see the same, whole content."""
+    try:
+        if not file.exists():
+            with tempfile.NamedTemporaryFile("w", dir=file.parent) as draft:
+                draft.write(content)
+                draft.flush()
+                file.hardlink_to(draft.name)
+    except FileExistsError:
+        pass
+    except OSError as error:
+        raise Problem(f"{PREFIX}DATA_DIR: can't write {file} ({error.strerror}); name a folder of your own") from None
+    return file
+
+
+def generated_secret_key(data_dir: Path) -> str:
+    return private_file(data_dir / "secret-key", secrets.token_urlsafe(50)).read_text().strip()
