@@ -1,0 +1,1 @@
+"""What people touch: commands, documents, access, the API and the admin."""

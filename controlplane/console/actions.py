@@ -1,0 +1,45 @@
+"""Manual actions. The API, the admin and commands all go through `perform`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from django.db.models import Model
+
+from controlplane.console import audit
+from controlplane.engine.locks import exclusive
+from controlplane.errors import Problem
+
+M = TypeVar("M", bound=Model)
+# Held by every action and every change of documents, so that each sees the whole result of the one before.
+DECISIONS = "decisions"
+
+
+class Conflict(Problem):
+    """What was asked doesn't fit the state of things. `items` are the names that it is about."""
+
+    def __init__(self, message: str, items: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.items = items
+
+
+@dataclass(frozen=True)
+class Action(Generic[M]):
+    # The word in its URL and in its audit event.
+    name: str
+    # What will happen, for the person who confirms it.
+    explanation: str
+    # It may raise `Conflict`.
+    run: Callable[[M], object]
+    # Whether a row's page shows the button.
+    offered: Callable[[M], bool] = lambda _row: True
+
+
+def perform(action: Action[M], row: M, actor: object) -> None:
+    with exclusive(DECISIONS):
+        try:
+            row.refresh_from_db()
+        except row.DoesNotExist:  # type: ignore[attr-defined]
+            raise Conflict(f"{audit.describe(row)} is gone") from None
+        audit.record(actor, action.name, row)
+        action.run(row)

@@ -1,0 +1,54 @@
+"""One shape for every error: `{code, detail, errors}`."""
+
+from dataclasses import asdict
+from typing import Any
+
+from rest_framework.exceptions import APIException
+from rest_framework.negotiation import DefaultContentNegotiation
+from rest_framework.response import Response
+from rest_framework.views import exception_handler
+
+from controlplane.console.actions import Conflict
+from controlplane.console.documents.faults import Fault, Invalid, NotFound, TooLarge
+from controlplane.errors import Problem
+
+_CODES = {
+    400: "invalid",
+    401: "unauthenticated",
+    403: "forbidden",
+    404: "not-found",
+    405: "method-not-allowed",
+    409: "conflict",
+    413: "too-large",
+}
+_STATUSES: dict[type[Exception], int] = {Conflict: 409, NotFound: 404, TooLarge: 413}
+
+
+class AlwaysJson(DefaultContentNegotiation):
+    """No Accept header is an error. Prometheus, for one, asks for formats that only its own endpoint has."""
+
+    def select_renderer(self, request: Any, renderers: Any, format_suffix: Any = None) -> tuple[Any, str]:
+        return renderers[0], renderers[0].media_type
+
+
+def error_body(status: int, detail: str, faults: list[Fault] | None = None) -> dict[str, Any]:
+    return {"code": _CODES.get(status, "error"), "detail": detail, "errors": [asdict(fault) for fault in faults or ()]}
+
+
+def handle(error: Exception, context: dict[str, Any]) -> Response | None:
+    if isinstance(error, APIException) and isinstance(error.detail, dict):
+        error = Invalid(
+            [Fault("", str(field), " ".join(map(str, messages))) for field, messages in error.detail.items()]
+        )
+    if isinstance(error, Problem):
+        status = _STATUSES.get(type(error), 400)
+        return Response(error_body(status, str(error), _faults(error)), status)
+    if response := exception_handler(error, context):
+        response.data = error_body(response.status_code, str(response.data["detail"]))
+    return response
+
+
+def _faults(problem: Problem) -> list[Fault]:
+    if isinstance(problem, Conflict):
+        return [Fault(item, "", "it would be affected") for item in problem.items]
+    return list(problem.faults) if isinstance(problem, Invalid) else []

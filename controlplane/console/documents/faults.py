@@ -1,0 +1,37 @@
+"""What is wrong with documents, by file, document and field."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from controlplane.errors import Problem
+
+_MOST_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Fault:
+    document: str
+    field: str
+    message: str
+
+    def __str__(self) -> str:
+        return ": ".join(part for part in (self.document, self.field, self.message) if part)
+
+
+class Invalid(Problem):
+    def __init__(self, faults: Sequence[Fault]) -> None:
+        more = [f"and {len(faults) - _MOST_SHOWN} more"] if len(faults) > _MOST_SHOWN else []
+        super().__init__(" | ".join([*map(str, faults[:_MOST_SHOWN]), *more]))
+        self.faults = faults
+
+    @staticmethod
+    def at(document: str, field: str, message: str) -> "Invalid":
+        return Invalid([Fault(document, field, message)])
+
+
+class TooLarge(Problem):
+    pass
+
+
+class NotFound(Problem):
+    pass

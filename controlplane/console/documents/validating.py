@@ -1,0 +1,96 @@
+"""Checking documents against their kinds' schemas. Nothing here writes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from controlplane.console.documents import kinds
+from controlplane.console.documents.faults import Fault, Invalid
+from controlplane.console.documents.reading import Entry
+from controlplane.errors import Problem, did_you_mean
+from controlplane.kube.objects import Object
+
+_MOST_FAULTS = 50
+_WORDING = {
+    "missing": "this field is required",
+    "string_type": "expected text; put quotes around a value that YAML reads as something else",
+    "bool_type": "expected true or false",
+    "int_type": "expected a whole number",
+    "list_type": "expected a list",
+    "dict_type": "expected a mapping",
+    "model_type": "expected a mapping",
+}
+
+
+@dataclass(frozen=True)
+class Valid:
+    kind: kinds.DocumentKind[Any]
+    name: str
+    origin: str
+    manifest: Object
+    warnings: Sequence[str]
+
+
+def validate(entries: Sequence[Entry]) -> list[Valid]:
+    """Raises `Invalid` with the faults of all documents, so that one attempt shows them."""
+    if not entries:
+        raise Invalid.at("", "", "there are no documents to apply")
+    valid: dict[tuple[str, str], Valid] = {}
+    faults: list[Fault] = []
+    for entry in entries:
+        try:
+            document = _validated(entry)
+        except Invalid as invalid:
+            faults += invalid.faults
+            if len(faults) >= _MOST_FAULTS:
+                break
+            continue
+        first = valid.setdefault((document.kind.name, document.name), document)
+        if first.manifest != document.manifest:
+            faults.append(Fault(document.origin, "metadata.name", f"{first.origin} declares it differently"))
+    if faults:
+        raise Invalid(faults[:_MOST_FAULTS])
+    return list(valid.values())
+
+
+def _validated(entry: Entry) -> Valid:
+    body = entry.body
+    if not isinstance(body, dict):
+        raise Invalid.at(entry.origin, "", "expected a mapping with apiVersion, kind and metadata")
+    name = body["metadata"].get("name") if isinstance(body.get("metadata"), dict) else None
+    title = " ".join(part[:253] for part in (body.get("kind"), name) if isinstance(part, str))
+    origin = f"{entry.origin} ({title})" if entry.origin and title else entry.origin or title
+    try:
+        kind = _kind_of(body)
+        parsed = kind.schemas[body["apiVersion"]].model_validate(body | {"kind": kind.name})
+        manifest = kind.prepare(body | {"kind": kind.name}, parsed)
+    except kinds.FieldError as error:
+        raise Invalid.at(origin, error.field, error.message) from None
+    except ValidationError as error:
+        raise Invalid([_fault(origin, details) for details in error.errors(include_input=False)]) from None
+    return Valid(kind, str(name), origin, manifest, [f"{origin}: {warning}" for warning in parsed.warnings()])
+
+
+def _kind_of(body: Object) -> kinds.DocumentKind[Any]:
+    for field in ("kind", "apiVersion"):
+        if not isinstance(body.get(field), str):
+            near = [key for key in list(body)[:50] if did_you_mean(key, [field]) and key != field]
+            raise kinds.FieldError(field, _WORDING["missing"] + (f'; is "{near[0]}" meant to be it?' if near else ""))
+    try:
+        kind = kinds.named(body["kind"])
+    except Problem as problem:
+        raise kinds.FieldError("kind", str(problem)) from None
+    if body["apiVersion"] not in kind.schemas:
+        raise kinds.FieldError("apiVersion", f"a {kind.name} has {' or '.join(kind.schemas)}")
+    return kind
+
+
+def _fault(origin: str, details: ErrorDetails) -> Fault:
+    path = "".join(
+        f"[{part}]" if isinstance(part, int) else f".{part[:100]}" for part in details["loc"] if part != "[key]"
+    )
+    message = _WORDING.get(details["type"]) or details["msg"].removeprefix("Value error, ")
+    return Fault(origin, path.lstrip("."), message.replace("Input should be", "expected"))

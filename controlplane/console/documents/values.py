@@ -1,0 +1,146 @@
+"""YAML and JSON as plain JSON values, within limits that are checked while reading."""
+
+import json
+import math
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+from yaml.constructor import SafeConstructor
+from yaml.resolver import Resolver
+
+MOST_DEPTH = 64
+MOST_VALUES = 500_000
+MOST_CHARACTERS = 32 * 1024 * 1024
+
+_TAG = "tag:yaml.org,2002:"
+_NOT_STORABLE = re.compile("[\x00\ud800-\udfff]")
+_TOO_DEEP = f"it is nested more than {MOST_DEPTH} deep"
+_TOO_MUCH = f"it holds more than {MOST_VALUES:,} values or {MOST_CHARACTERS:,} characters, with aliases expanded"
+
+
+class Reader:
+    """One for all the texts of a request, which share the limits. It raises ValueError."""
+
+    def __init__(self) -> None:
+        self._events_left = self._values_left = MOST_VALUES
+        self._characters_left = MOST_CHARACTERS
+
+    def documents(self, text: str) -> Iterator[Any]:
+        try:
+            # Nearly all JSON is YAML too, but not an escaped emoji, nor 1e3.
+            document = json.loads(text, object_pairs_hook=_without_duplicates)
+        except RecursionError:
+            raise ValueError(_TOO_DEEP) from None
+        except json.JSONDecodeError:
+            yield from map(self._plain, self._yaml_documents(text))
+        else:
+            yield self._plain(document)
+
+    def _yaml_documents(self, text: str) -> Iterator[Any]:
+        # From events, because the library's own loader takes seconds and its stack to find what is refused here.
+        self._events: Iterator[Any] = yaml.parse(text, yaml.CSafeLoader)
+        try:
+            for event in self._events:
+                if isinstance(event, yaml.DocumentStartEvent):
+                    self._anchors: dict[str, Any] = {}
+                    yield self._node(next(self._events), 0)
+        except yaml.MarkedYAMLError as error:
+            line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
+            raise ValueError(f"{line}{error.problem} {error.context or ''}".strip()) from None
+        except yaml.YAMLError:
+            raise ValueError("it has control characters, so it is not YAML or JSON") from None
+
+    def _node(self, event: Any, depth: int) -> Any:
+        self._count_events(1)
+        if depth > MOST_DEPTH:
+            raise ValueError(_TOO_DEEP)
+        value: Any
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self._anchors:
+                raise _at(event, f"*{event.anchor} refers to no earlier anchor")
+            return self._anchors[event.anchor]
+        if isinstance(event, yaml.ScalarEvent):
+            value = _scalar(event)
+        elif isinstance(event, yaml.SequenceStartEvent):
+            value = [self._node(item, depth + 1) for item in self._until(yaml.SequenceEndEvent)]
+        else:
+            value = self._mapping(depth + 1)
+        if event.anchor:
+            self._anchors[event.anchor] = value
+        return value
+
+    def _mapping(self, depth: int) -> dict[str, Any]:
+        own: dict[str, Any] = {}
+        inherited: dict[str, Any] = {}
+        for key in self._until(yaml.MappingEndEvent):
+            if not isinstance(key, yaml.ScalarEvent):
+                raise _at(key, "a key must be plain text")
+            if key.value in own:
+                raise _at(key, f'duplicate key "{key.value}"; if a new document starts here, put --- before it')
+            value = self._node(next(self._events), depth)
+            if key.value != "<<" or key.style:
+                own[key.value] = value
+                continue
+            for merged in reversed(value) if isinstance(value, list) else [value]:
+                if not isinstance(merged, dict):
+                    raise _at(key, "<< takes a mapping, or a list of them")
+                self._count_events(len(merged) + 1)
+                inherited |= merged
+        return inherited | own
+
+    def _until(self, end: type) -> Iterator[Any]:
+        while not isinstance(event := next(self._events), end):
+            yield event
+
+    def _count_events(self, number: int) -> None:
+        self._events_left -= number
+        if self._events_left < 0:
+            raise ValueError(_TOO_MUCH)
+
+    def _plain(self, value: Any, depth: int = 0) -> Any:
+        """A copy that shares nothing, and that either database can store."""
+        self._values_left -= 1
+        self._characters_left -= len(value) if isinstance(value, str) else 0
+        if self._values_left < 0 or self._characters_left < 0:
+            raise ValueError(_TOO_MUCH)
+        if depth > MOST_DEPTH:
+            raise ValueError(_TOO_DEEP)
+        match value:
+            case dict():
+                return {self._plain(key): self._plain(item, depth + 1) for key, item in value.items()}
+            case list():
+                return [self._plain(item, depth + 1) for item in value]
+            case str() if _NOT_STORABLE.search(value):
+                raise ValueError("a text holds a NUL or half a Unicode character")
+            case int() | float() if not (abs(value) < 2**63 and math.isfinite(value)):
+                raise ValueError("a number is infinite or too large; put quotes around it")
+        return value
+
+
+def _scalar(event: Any) -> Any:
+    tag = event.tag or Resolver().resolve(yaml.ScalarNode, event.value, event.implicit)  # type: ignore[no-untyped-call]
+    kind = tag.removeprefix(_TAG)
+    if event.tag and kind not in ("str", "null", "bool", "int", "float"):
+        raise _at(event, f'{event.tag} is read as a YAML tag; put quotes around text that starts with "!"')
+    # Dates stay text, and so does 02:30, as they do for Kubernetes and Helm.
+    if kind not in ("null", "bool", "int", "float") or ":" in event.value:
+        return event.value
+    try:
+        return SafeConstructor().construct_object(yaml.ScalarNode(tag, event.value))
+    except (KeyError, IndexError, ValueError):
+        raise _at(event, f"expected a value of type {kind}") from None
+
+
+def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    mapping = {}
+    for key, value in pairs:
+        if key in mapping:
+            raise ValueError(f'duplicate key "{key}"')
+        mapping[key] = value
+    return mapping
+
+
+def _at(event: Any, message: str) -> ValueError:
+    return ValueError(f"line {event.start_mark.line + 1}: {message}")

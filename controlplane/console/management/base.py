@@ -1,0 +1,41 @@
+"""What mirrorplane's own commands share."""
+
+import argparse
+from collections.abc import Sequence
+
+from django.core.management.base import BaseCommand
+
+from controlplane.arguments import Parser
+from controlplane.console import database
+from controlplane.logs import one_line
+
+
+class Command(BaseCommand):
+    """Has none of Django's stock options, and finds its tables ready."""
+
+    needs_tables = True
+
+    def run_from_argv(self, argv: list[str]) -> None:
+        parser = Parser(prog=f"mirrorplane {argv[1]}", description=self.help)
+        self.declare(parser)
+        options = parser.parse_args(argv[2:])
+        if self.needs_tables:
+            database.require_tables()
+        self.run(options)
+
+    def print_help(self, prog_name: str, subcommand: str) -> None:
+        self.run_from_argv([prog_name, subcommand, "--help"])
+
+    def declare(self, parser: argparse.ArgumentParser) -> None:
+        """Add the command's arguments."""
+
+    def run(self, options: argparse.Namespace) -> None:
+        raise NotImplementedError
+
+    def say(self, line: str = "") -> None:
+        print(one_line(line), flush=True)
+
+    def table(self, rows: Sequence[Sequence[str]]) -> None:
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        for row in rows:
+            self.say("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())

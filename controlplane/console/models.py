@@ -1,0 +1,110 @@
+import hashlib
+import secrets
+from datetime import timedelta
+
+from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
+from django.contrib.auth.validators import UnicodeUsernameValidator
+from django.db import models
+from django.utils import timezone
+
+from controlplane.engine.models import Row
+
+
+class Role(models.TextChoices):
+    """A viewer reads, an operator also runs actions, and an admin also changes documents and access."""
+
+    VIEWER = "viewer"
+    OPERATOR = "operator"
+    ADMIN = "admin"
+
+
+def has_role(who: object, needed: Role) -> bool:
+    """`who` is a request's user: a person, a token or nobody."""
+    return isinstance(who, User | Token) and Role.values.index(who.role) >= Role.values.index(needed)
+
+
+class User(AbstractBaseUser):
+    """A person who logs in. Their role is all that decides what they may do."""
+
+    username = models.CharField("name", max_length=150, unique=True, validators=[UnicodeUsernameValidator()])
+    role = models.CharField(max_length=16, choices=Role.choices, default=Role.VIEWER)
+    is_active = models.BooleanField("active", default=True)
+
+    USERNAME_FIELD = "username"
+    objects = BaseUserManager["User"]()
+    is_staff = True  # Django's word for someone who may open the admin.
+
+    class Meta:
+        ordering = ["username"]
+
+    def has_perm(self, perm: str, obj: object = None) -> bool:
+        return has_role(self, Role.ADMIN)
+
+    def has_module_perms(self, app_label: str) -> bool:
+        return True
+
+
+class Token(models.Model):
+    """A caller of the API. It has a role of its own, and only the hash of its secret is stored."""
+
+    name = models.CharField(max_length=150, validators=[UnicodeUsernameValidator()])
+    role = models.CharField(max_length=16, choices=Role.choices, default=Role.VIEWER)
+    digest = models.CharField(max_length=64, unique=True, editable=False)
+    created_at = models.DateTimeField("created", auto_now_add=True)
+    expires_at = models.DateTimeField("expires", null=True, blank=True)
+
+    is_authenticated = True
+
+    class Meta:
+        ordering = ["name", "pk"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @staticmethod
+    def issue(name: str, role: str, lifetime: timedelta | None = None) -> str:
+        """Create a token and return its secret, which can't be had again."""
+        secret = f"mpt_{secrets.token_urlsafe(32)}"
+        token = Token(
+            name=name, role=role, digest=_digest(secret), expires_at=timezone.now() + lifetime if lifetime else None
+        )
+        token.clean_fields()
+        token.save()
+        return secret
+
+    @staticmethod
+    def having(secret: str) -> "Token | None":
+        return Token.objects.exclude(expires_at__lte=timezone.now()).filter(digest=_digest(secret)).first()
+
+
+def _digest(secret: str) -> str:
+    return hashlib.sha256(secret.encode()).hexdigest()
+
+
+class AuditEvent(models.Model):
+    time = models.DateTimeField(default=timezone.now, db_index=True)
+    actor = models.CharField(max_length=150, db_index=True)
+    action = models.CharField(max_length=32)
+    object = models.CharField(max_length=800, db_index=True)
+    message = models.TextField(default="")
+
+    class Meta:
+        verbose_name = "event"
+        ordering = ["-pk"]
+
+    def __str__(self) -> str:
+        return f"{self.actor}: {self.action} {self.object}"
+
+
+class Document(Row):
+    """Something that an admin declared. Only `documents.applying` writes it."""
+
+    name = models.CharField(max_length=253, unique=True)
+    manifest = models.JSONField(default=dict)
+
+    class Meta:
+        abstract = True
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name

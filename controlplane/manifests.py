@@ -1,0 +1,103 @@
+"""What every document's schema is made of."""
+
+from collections.abc import Callable, Iterator
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, PlainValidator, ValidationError, model_validator
+from pydantic.alias_generators import to_camel
+from pydantic_core import InitErrorDetails, PydanticCustomError
+
+from controlplane.errors import did_you_mean
+from controlplane.kube.objects import is_dns_label, is_dns_subdomain
+from controlplane.kube.selectors import is_label_key, is_label_value
+
+T = TypeVar("T")
+
+
+def _such_that(test: Callable[[str], bool], what: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not test(text):
+            raise ValueError(f'"{text[:100]}" is not {what}')
+        return text
+
+    return AfterValidator(check)
+
+
+def parsed_by(parse: Callable[[str], T]) -> PlainValidator:
+    """For a field that is written as text. A list counts as its items with commas between."""
+
+    def validate(value: object) -> T:
+        return parse(as_text(value))
+
+    return PlainValidator(validate)
+
+
+def as_text(value: object) -> str:
+    if isinstance(value, list):
+        if not all(isinstance(item, str) for item in value):
+            raise ValueError("each item must be text; put quotes around those that YAML reads as something else")
+        return ", ".join(value)
+    if isinstance(value, dict):
+        raise ValueError("expected text, not a mapping")
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+Name = Annotated[str, _such_that(is_dns_subdomain, 'a name: up to 253 lower-case letters, digits, "-" and "."')]
+ShortName = Annotated[str, _such_that(is_dns_label, 'a name: up to 63 lower-case letters, digits and "-"')]
+LabelKey = Annotated[str, _such_that(is_label_key, "a label key")]
+Labels = dict[LabelKey, Annotated[str, _such_that(is_label_value, "a label value")]]
+
+
+class Part(BaseModel):
+    """A mapping in a document, with camelCase keys. An unknown key is an error, and a null is as good as no key."""
+
+    model_config = ConfigDict(alias_generator=to_camel, strict=True, frozen=True, extra="forbid", defer_build=True)
+
+    @classmethod
+    def known_keys(cls) -> list[str]:
+        return [field.alias or name for name, field in cls.model_fields.items()]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        known = cls.known_keys()
+        if cls.model_config["extra"] == "forbid" and (unknown := [key for key in data if key not in known]):
+            hint = did_you_mean(unknown[0], known) or f"; the fields here are {', '.join(known)}"
+            raise invalid_field(unknown[0], f"unknown field{hint}")
+        return cls.arranged({key: value for key, value in data.items() if value is not None})
+
+    @classmethod
+    def arranged(cls, data: dict[str, Any]) -> dict[str, Any]:
+        """Where a subclass turns the keys that people write into its fields."""
+        return data
+
+    def warnings(self, path: str = "") -> Iterator[str]:
+        """A sentence for each field, at any depth, that is kept but means nothing here."""
+        for key in self.model_extra or ():
+            yield f"{path}{key} has no effect here{did_you_mean(key, self.known_keys())}"
+        for name, field in type(self).model_fields.items():
+            key, value = field.alias or name, getattr(self, name)
+            items = enumerate(value) if isinstance(value, list) else [(None, value)]
+            for index, item in items:
+                if isinstance(item, Part):
+                    yield from item.warnings(f"{path}{key}." if index is None else f"{path}{key}[{index}].")
+
+
+class Metadata(Part):
+    name: Name
+    labels: Labels = {}
+    annotations: dict[str, str] = {}
+
+
+class Manifest(Part):
+    api_version: str
+    kind: str
+    metadata: Metadata
+
+
+def invalid_field(key: str, message: str) -> ValidationError:
+    """For a validator of a whole mapping to raise, so that the error names the key."""
+    error = PydanticCustomError("invalid_field", "{message}", {"message": message})
+    return ValidationError.from_exception_data("document", [InitErrorDetails(type=error, loc=(key,), input=None)])
