@@ -1,0 +1,1 @@
+"""Mirroring objects across namespaces and clusters."""

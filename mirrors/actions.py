@@ -1,0 +1,37 @@
+"""What an operator can do to a source."""
+
+from django.db.models import F
+
+from controlplane.console.actions import Action, Conflict
+from controlplane.engine.queue import mark_due
+from mirrors.models import Mirror, Source
+from mirrors.rules.summary import SourceState
+
+
+def _sync(source: Source) -> None:
+    mark_due(source)
+    mark_due(source.fan_outs.all(), changed=True)
+    Mirror.objects.filter(fan_out__source=source).update(doubts=F("doubts") + 1)
+
+
+def _set_paused(source: Source, paused: bool) -> None:
+    source.update(paused=paused)
+    mark_due(source)
+    mark_due(source.fan_outs.all())
+
+
+def _resume(source: Source) -> None:
+    if not source.paused and source.state == SourceState.PAUSED:
+        raise Conflict(f"no operator paused {source}, so it can't be resumed from here: {source.reason}")
+    _set_paused(source, False)
+
+
+SYNC = Action("sync", "Check every mirror against the source now, and give each that is backing off one try.", _sync)
+PAUSE = Action[Source](
+    "pause",
+    "Write and delete no mirror until the source is resumed.",
+    lambda source: _set_paused(source, True),
+    offered=lambda source: not source.paused,
+)
+RESUME = Action("resume", "Lift an operator's pause, and catch up.", _resume, offered=lambda source: source.paused)
+SOURCE_ACTIONS = (SYNC, PAUSE, RESUME)

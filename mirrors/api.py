@@ -1,0 +1,144 @@
+from typing import Any
+
+from django.db.models import Q, QuerySet
+from django_filters import rest_framework as filters
+from rest_framework import serializers
+
+from controlplane.console.api.resources import DocumentResource, DocumentSerializer, ManifestPart, Resource
+from mirrors import documents
+from mirrors.actions import SOURCE_ACTIONS
+from mirrors.models import Kind, Mirror, MirrorPolicy, MirrorSource, Source
+
+
+class SourceSerializer(serializers.ModelSerializer[Source]):
+    kind = serializers.CharField(source="kind.name")
+    declared_by = serializers.CharField(source="declaration.name", allow_null=True)
+
+    class Meta:
+        model = Source
+        fields = ["id", "kind", "namespace", "name", "state", "reason", "paused", "options", "declared_by"]
+
+
+class KindFilter(filters.CharFilter):  # type: ignore[misc]
+    """Takes `Secret.v1` or just `Secret`, in any letter case."""
+
+    def filter(self, qs: QuerySet[Any], value: str) -> QuerySet[Any]:
+        if not value:
+            return qs
+        field = self.field_name
+        return qs.filter(Q(**{f"{field}__iexact": value}) | Q(**{f"{field}__istartswith": f"{value}.v"}))
+
+
+class SourceFilters(filters.FilterSet):  # type: ignore[misc]
+    kind = KindFilter("kind__name")
+
+    class Meta:
+        model = Source
+        fields = ["kind", "namespace", "name", "state"]
+
+
+class Sources(Resource):
+    """Objects in the hub that are copied."""
+
+    queryset = Source.objects.select_related("kind", "declaration")
+    serializer_class = SourceSerializer
+    filterset_class = SourceFilters
+    manual_actions = SOURCE_ACTIONS
+
+
+class MirrorSerializer(serializers.ModelSerializer[Mirror]):
+    source = serializers.IntegerField(source="fan_out.source_id")  # type: ignore[assignment]
+    cluster = serializers.CharField(source="fan_out.cluster_id")
+
+    class Meta:
+        model = Mirror
+        fields = [
+            "id",
+            "source",
+            "cluster",
+            "namespace",
+            "name",
+            "state",
+            "reason",
+            "failures",
+            "retry_at",
+            "written_at",
+        ]
+
+
+class MirrorFilters(filters.FilterSet):  # type: ignore[misc]
+    source = filters.NumberFilter("fan_out__source")
+    cluster = filters.CharFilter("fan_out__cluster")
+
+    class Meta:
+        model = Mirror
+        fields = ["source", "cluster", "namespace", "name", "state"]
+
+
+class Mirrors(Resource):
+    """Each copy of each source."""
+
+    queryset = Mirror.objects.select_related("fan_out")
+    serializer_class = MirrorSerializer
+    filterset_class = MirrorFilters
+
+
+class KindSerializer(serializers.ModelSerializer[Kind]):
+    class Meta:
+        model = Kind
+        fields = ["id", "name", "state", "reason", "granted"]
+
+
+class KindFilters(filters.FilterSet):  # type: ignore[misc]
+    name = KindFilter("name")
+
+    class Meta:
+        model = Kind
+        fields = ["name", "state", "granted"]
+
+
+class Kinds(Resource):
+    """The kinds that the hub serves or a policy names, and how far each is watched."""
+
+    queryset = Kind.objects.all()
+    serializer_class = KindSerializer
+    filterset_class = KindFilters
+
+
+class PolicySerializer(DocumentSerializer):
+    spec = ManifestPart()
+
+    class Meta:
+        model = MirrorPolicy
+        fields = ["name", "metadata", "spec"]
+
+
+class Policies(DocumentResource):
+    """What may be mirrored, from where and to where."""
+
+    kind = documents.POLICIES
+    serializer_class = PolicySerializer
+
+
+class DeclaredSourceSerializer(DocumentSerializer):
+    spec = ManifestPart()
+
+    class Meta:
+        model = MirrorSource
+        fields = ["name", "metadata", "spec", "source"]
+
+
+class DeclaredSources(DocumentResource):
+    """Sources that are declared here, so that their objects need no label and are never written to."""
+
+    kind = documents.DECLARED_SOURCES
+    serializer_class = DeclaredSourceSerializer
+
+
+ROUTES: dict[str, type[Resource]] = {
+    "sources": Sources,
+    "mirrors": Mirrors,
+    "kinds": Kinds,
+    Policies.kind.route: Policies,
+    DeclaredSources.kind.route: DeclaredSources,
+}

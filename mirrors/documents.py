@@ -1,0 +1,94 @@
+"""MirrorPolicy and MirrorSource as kinds of document, and what follows when one changes."""
+
+from collections.abc import Iterator, Sequence
+
+from controlplane.console.documents.faults import Invalid
+from controlplane.console.documents.kinds import Change, DocumentKind, Effect, Family
+from controlplane.engine.queue import mark_due
+from controlplane.kube.objects import Object
+from mirrors import preview, waking
+from mirrors.models import Kind, MirrorPolicy, MirrorSource, Source
+from mirrors.rules.documents import API_VERSION, PolicyManifest, SourceManifest
+
+
+class Policies(DocumentKind[MirrorPolicy]):
+    name = "MirrorPolicy"
+    route = "policies"
+    model = MirrorPolicy
+    schemas = {API_VERSION: PolicyManifest}
+    example = f"""\
+apiVersion: {API_VERSION}
+kind: MirrorPolicy
+metadata:
+  name: network-policies
+spec:
+  kinds: [NetworkPolicy.v1.networking.k8s.io]
+  sourceNamespaces: [platform]
+  targetNamespaces: ["team-*"]
+"""
+
+
+class DeclaredSources(DocumentKind[MirrorSource]):
+    name = "MirrorSource"
+    route = "mirror-sources"
+    model = MirrorSource
+    schemas = {API_VERSION: SourceManifest}
+    removal_options = ("keep",)
+    example = f"""\
+apiVersion: {API_VERSION}
+kind: MirrorSource
+metadata:
+  name: wildcard-tls
+spec:
+  source: {{kind: Secret.v1, namespace: certs, name: wildcard-tls}}
+  targetNamespaces: ["team-*"]
+"""
+
+    def store(self, row: MirrorSource, manifest: Object) -> None:
+        super().store(row, manifest)
+        # `settle` links it again once all are stored, so that two documents can trade objects in one apply.
+        mark_due(Source.objects.filter(declaration=row))
+        row.update(source=None)
+
+    def remove(self, row: MirrorSource, how: frozenset[str]) -> None:
+        if row.source:
+            row.source.update(disowned="keep" in how)
+            mark_due(row.source)
+        row.delete()
+
+
+POLICIES, DECLARED_SOURCES = Policies(), DeclaredSources()
+
+
+class MirrorDocuments(Family):
+    kinds = (POLICIES, DECLARED_SOURCES)
+
+    def settle(self, changes: Sequence[Change], *, confirmed: bool) -> Sequence[Effect]:
+        for change in changes:
+            if change.kind is DECLARED_SOURCES and change.after:
+                _link(MirrorSource.objects.get(name=change.name), change.origin)
+        if any(change.kind is POLICIES for change in changes):
+            waking.for_policies()
+        return ()
+
+    def preview(self, changes: Sequence[Change]) -> Iterator[Effect | str]:
+        return preview.effects(
+            [change for change in changes if change.kind is POLICIES],
+            [change for change in changes if change.kind is DECLARED_SOURCES],
+        )
+
+
+def _link(declaration: MirrorSource, origin: str) -> None:
+    ref = declaration.spec.source
+    kind, _ = Kind.objects.get_or_create(identity=ref.kind.identity, defaults={"name": str(ref.kind)})
+    # The lock keeps a source that is just retiring from going away under the link.
+    source, _ = Source.objects.select_for_update().get_or_create(kind=kind, **ref.place._asdict())
+    if other := MirrorSource.objects.filter(source=source).first():
+        raise Invalid.at(
+            origin, "spec.source", f"the MirrorSource {other} already declares {source}; an object has one"
+        )
+    declaration.update(source=source)
+    source.update(disowned=False, known=True)
+    mark_due(source)
+    if not kind.plural:
+        waking.catalog()

@@ -1,0 +1,128 @@
+"""Reconciling one source's mirrors in one cluster. Every event, resync and button ends up here."""
+
+from datetime import timedelta
+
+from django.utils import timezone
+
+from controlplane.clusters.models import Cluster, Departure
+from controlplane.clusters.namespaces import Namespaces, live_namespaces, stored_namespaces
+from controlplane.clusters.signals import cluster_changed
+from controlplane.engine.claims import Claim
+from controlplane.engine.outcomes import Again, Done, Outcome
+from controlplane.engine.registry import Reconciler
+from controlplane.engine.watches import Watch
+from controlplane.kube.client import Scope
+from controlplane.kube.errors import Unreachable
+from controlplane.kube.objects import Place
+from mirrors import status
+from mirrors.catalog import policies
+from mirrors.errand import Errand, Job, Superseded
+from mirrors.ledger import Ledger
+from mirrors.models import FanOut, Source
+from mirrors.parallel import carry_out
+from mirrors.reading import Reading, read
+from mirrors.rules.intent import Intent, Mode
+from mirrors.rules.options import OnConflict
+from mirrors.rules.plan import Act, Plan, Planner, grants
+from mirrors.rules.records import OTHERS
+from mirrors.rules.targets import Targeting
+from mirrors.watches import Mirrors, Sources
+
+# How long the watcher gets to catch up when a live read shows that the database trails the cluster.
+_CATCH_UP = timedelta(seconds=1)
+
+
+def reconcile(fan_out: FanOut, claim: Claim) -> Outcome:
+    source, cluster = fan_out.source, fan_out.cluster
+    if not (cluster.synced and source.kind.plural) or (cluster.paused and not cluster.departure):
+        return Done()
+    if cluster.is_resting and cluster.retry_at and fan_out.generation == fan_out.observed_generation:
+        return Again(cluster.retry_at)
+    ledger = Ledger(fan_out, claim)  # Before the source is read: see `errand`.
+    claim.watch(_watches(fan_out, ledger))
+    reading = read(claim.cluster(), source.kind.served, source.place, source.standing)
+    if reading.intent.mode is Mode.MIRROR and not (reading.has_finalizer or reading.is_declared or cluster.departure):
+        return Done()  # Its source adds the finalizer, and then wakes this.
+    try:
+        outcome = _fan_out(fan_out, claim, ledger, reading)
+    except Superseded:
+        outcome = Again()
+    except Unreachable as error:
+        cluster.record_failure(error)
+        outcome = Again(cluster.retry_at or _CATCH_UP)
+    claim.watch(_watches(fan_out, ledger))
+    if not status.after_pass(fan_out, reading.digest) and outcome != Again():
+        return Again(_CATCH_UP)
+    return outcome
+
+
+RECONCILER = Reconciler(
+    FanOut,
+    reconcile,
+    reads=[Sources, Mirrors, Namespaces],
+    related=["cluster", "source__kind", "source__declaration"],
+    lanes=lambda fan_out: [fan_out.cluster.lane],
+)
+
+
+def _fan_out(fan_out: FanOut, claim: Claim, ledger: Ledger, reading: Reading) -> Outcome:
+    cluster, intent = fan_out.cluster, _intent_for(fan_out.cluster, reading.intent)
+    job = Job(
+        claim.cluster(cluster.name),
+        reading,
+        Planner(intent, timezone.now(), fan_out.generation),
+        _declared(fan_out, intent),
+    )
+    plan, namespaces_trail = _plan(job, cluster, ledger)
+    # A mirror's row is saved before the mirror is made, so that no kill leaves one that its source doesn't wait for.
+    ledger.save(
+        (step.record.place, None if step.act is Act.FORGET else step.record)
+        for step in plan.steps
+        if step.is_new or step.act in (Act.NOTE, Act.FORGET)
+    )
+    steps = [step for step in plan.steps if step.act not in (Act.NOTE, Act.FORGET)]
+    finished = carry_out(steps, lambda step: Errand(job, step).run(), ledger.save, claim.should_yield)
+    if steps and cluster.failures and cluster.record_success():
+        cluster_changed.send(Cluster, cluster=cluster)
+    if not finished:
+        return Again()
+    fan_out.update(digest=reading.digest, error="")
+    if namespaces_trail:
+        return Again(_CATCH_UP)
+    retries = [
+        record.retry_at for record in ledger.records.values() if record.retry_at and record.retry_at > job.planner.now
+    ]
+    return Again(min(retries)) if retries else Done()
+
+
+def _intent_for(cluster: Cluster, intent: Intent) -> Intent:
+    if cluster.departure == Departure.KEEP:
+        return Intent(Mode.DISOWN)
+    return Intent(Mode.EVACUATE) if cluster.departure and intent.mode is not Mode.PAUSE else intent
+
+
+def _plan(job: Job, cluster: Cluster, ledger: Ledger) -> tuple[Plan, bool]:
+    """The plan, and whether the stored namespaces proved to trail the cluster."""
+    reading, planner = job.reading, job.planner
+    if planner.intent.mode is not Mode.MIRROR:
+        return planner.plan({}, ledger.records), False
+    targeting = Targeting(reading.place, planner.intent.options, cluster.all_labels)
+    targets = grants(targeting, policies(), reading.kind, stored_namespaces(cluster).values())
+    plan = planner.plan(targets, ledger.records)
+    withdrawn = {step.record.namespace for step in plan.of(Act.WITHDRAW)} - targets.keys()
+    spared = set(targeting.among(live_namespaces(job.client, withdrawn).values()))
+    return Plan([step for step in plan.steps if step.record.namespace not in spared]), bool(spared)
+
+
+def _declared(fan_out: FanOut, intent: Intent) -> set[Place]:
+    if not (fan_out.cluster.is_hub and intent.content and intent.options.on_conflict is OnConflict.ADOPT):
+        return set()
+    rows = Source.objects.filter(kind=fan_out.source.kind, name=intent.content.name, declaration__isnull=False)
+    return {source.place for source in rows}
+
+
+def _watches(fan_out: FanOut, ledger: Ledger) -> list[Watch]:
+    kind, cluster = fan_out.source.kind.served, fan_out.cluster_id
+    taken = {record.name for record in ledger.records.values() if record.occupant in OTHERS}
+    by_name = [Mirrors.on(cluster, Scope(kind, name=name)) for name in taken]
+    return [Sources.by_label(kind), Mirrors.by_label(kind, cluster), *by_name]

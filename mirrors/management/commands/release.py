@@ -1,0 +1,62 @@
+import argparse
+from collections.abc import Iterator
+
+from controlplane.clusters.hub import verified_hub
+from controlplane.console import audit
+from controlplane.console.management import base
+from controlplane.engine.locks import sole
+from controlplane.engine.watcher import Watcher
+from controlplane.errors import Problem
+from controlplane.kube import objects as kube
+from controlplane.kube.client import Client, Scope
+from controlplane.kube.discovery import discover
+from controlplane.kube.errors import ApiError
+from controlplane.kube.objects import Place, finalizers_of, place_of
+from controlplane.notation import counted
+from mirrors.models import Kind
+from mirrors.original import unmarked
+from mirrors.rules.kinds import is_never_mirrored
+from mirrors.rules.marks import FINALIZER
+from mirrors.rules.scrub import scrub
+
+_TRIES = 5
+
+
+class Command(base.Command):
+    help = "Before an uninstall: take mirrorplane's finalizer off every source. It deletes nothing."
+
+    def run(self, options: argparse.Namespace) -> None:
+        self._failures: list[str] = []
+        with sole(Watcher.name, otherwise="a watcher is running, and would put the finalizers back; stop it first"):
+            hub = verified_hub()
+            released = sum(self._release(hub, kind, place) for kind, place in self._held(hub))
+        audit.record(audit.COMMAND_LINE, "release", "sources", counted(released, "finalizer"))
+        self.say(f"Released {counted(released, 'source')}. Every mirror stays.")
+        if self._failures:
+            raise Problem(f"some may still have the finalizer: {'; '.join(self._failures)}")
+
+    def _held(self, hub: Client) -> Iterator[tuple[kube.Kind, Place]]:
+        """By the finalizer itself, in every kind: a source may have lost its label, and the database its row."""
+        in_use = set(Kind.objects.filter(in_use=True).values_list("identity", flat=True))
+        for kind, *_ in discover(hub).kinds.values():
+            if kind.namespaced and not is_never_mirrored(kind):
+                try:
+                    held = [place_of(item) for item in hub.metadata(Scope(kind)) if FINALIZER in finalizers_of(item)]
+                except ApiError as error:
+                    held = []
+                    self._failures += [f"{kind}: {error}"] if kind.identity in in_use else []
+                yield from ((kind, place) for place in held)
+
+    def _release(self, hub: Client, kind: kube.Kind, place: Place) -> bool:
+        live = None
+        for tries_left in reversed(range(_TRIES)):
+            try:
+                if (live := hub.get(kind, place)) and (patch := unmarked(live)):
+                    hub.amend(kind, live, patch)
+                self.say(f"released {kind} {place}")
+                return True
+            except ApiError as error:
+                if not (error.stale and tries_left):
+                    self._failures.append(f"{kind} {place}: {scrub(str(error), kind, live)}")
+                    break
+        return False

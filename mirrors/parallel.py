@@ -1,0 +1,62 @@
+"""Running a pass's steps a few at a time, saving as it goes, and stopping early when asked."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+
+from controlplane.kube.objects import Place
+from mirrors.rules.plan import Step
+from mirrors.rules.records import Record
+
+# More than this adds hardly any speed.
+WRITERS = 8
+_SAVE_SECONDS = 0.1
+
+Result = tuple[Place, Record | None]
+
+
+def carry_out(
+    steps: Sequence[Step],
+    run: Callable[[Step], Record | None],
+    save: Callable[[Iterable[Result]], None],
+    should_yield: Callable[[], bool],
+) -> bool:
+    """Say whether all the steps were done. If one raises, no more start, and what was done is saved first.
+
+    Only `run` is called in other threads. They are this pass's own, so that no other source waits behind it.
+    """
+    if len(steps) <= 1:
+        save((step.record.place, run(step)) for step in steps)
+        return True
+    waiting, results, stop = deque(steps), deque[Result](), threading.Event()
+
+    def work() -> None:
+        try:
+            while not stop.is_set() and (step := _next(waiting)):
+                results.append((step.record.place, run(step)))
+        except BaseException:
+            stop.set()
+            raise
+
+    with ThreadPoolExecutor(WRITERS, "writer") as pool:
+        writers = [pool.submit(work) for _ in steps[:WRITERS]]
+        try:
+            busy = True
+            while busy:
+                busy = bool(wait(writers, _SAVE_SECONDS).not_done)
+                save([results.popleft() for _ in range(len(results))])
+                if waiting and should_yield():
+                    stop.set()
+        finally:
+            stop.set()
+    for writer in writers:
+        writer.result()
+    return not waiting
+
+
+def _next(waiting: deque[Step]) -> Step | None:
+    try:
+        return waiting.popleft()
+    except IndexError:
+        return None

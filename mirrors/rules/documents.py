@@ -1,0 +1,114 @@
+"""The schemas of MirrorPolicy and MirrorSource."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field, PlainValidator, model_validator
+from pydantic.alias_generators import to_camel
+
+from controlplane.kube.objects import KindName, Place, is_object_name
+from controlplane.kube.selectors import Selector
+from controlplane.manifests import Manifest, Part, ShortName, as_text, invalid_field, parsed_by
+from mirrors.rules.kinds import is_never_mirrored
+from mirrors.rules.options import HUB_ALONE, PARSERS, UNSUPPORTED, BadOption, parse_clusters, parse_options
+from mirrors.rules.patterns import ALL_LABELED, NamespaceList, split
+from mirrors.rules.policy import Policy
+
+API_VERSION = "mirrorplane.io/v1"
+
+
+def _kinds(text: str) -> list[KindName | None]:
+    """None stands for `*`."""
+    return [None if word == "*" else KindName.parse(word) for word in split(text)]
+
+
+def _namespaces(text: str) -> NamespaceList:
+    listed = NamespaceList.parse(text)
+    if listed.all_labeled:
+        raise ValueError(f"{ALL_LABELED} is for sources; a policy takes names and globs")
+    if listed.excluded and not listed.included:
+        raise ValueError('it only excludes, and so grants nothing; add "*" or names')
+    return listed
+
+
+def _object_name(text: str) -> str:
+    if not is_object_name(text):
+        raise ValueError(f'"{text[:100]}" is not the name of an object')
+    return text
+
+
+_EVERYWHERE = NamespaceList.parse("*")
+
+
+class PolicySpec(Part):
+    kinds: Annotated[list[KindName | None], parsed_by(_kinds)]
+    source_namespaces: Annotated[NamespaceList, parsed_by(_namespaces)] = Field(default_factory=lambda: _EVERYWHERE)
+    target_namespaces: Annotated[NamespaceList, parsed_by(_namespaces)] = Field(default_factory=lambda: _EVERYWHERE)
+    target_clusters: Annotated[Selector, parsed_by(parse_clusters)] = Field(default_factory=lambda: HUB_ALONE)
+    allow_adopt: bool = False
+
+    @property
+    def policy(self) -> Policy:
+        named = [kind for kind in self.kinds if kind]
+        any_kind = None in self.kinds
+        return Policy(
+            named, any_kind, self.source_namespaces, self.target_namespaces, self.target_clusters, self.allow_adopt
+        )
+
+    def warnings(self, path: str = "") -> Iterator[str]:
+        for kind in filter(is_never_mirrored, self.policy.kinds):
+            yield f"{path}kinds: controllers own every {kind.kind}, so it is never mirrored"
+
+
+class PolicyManifest(Manifest):
+    spec: PolicySpec
+
+
+class SourceRef(Part):
+    kind: Annotated[KindName, parsed_by(KindName.parse)]
+    namespace: ShortName
+    name: Annotated[str, AfterValidator(_object_name)]
+
+    @property
+    def place(self) -> Place:
+        return Place(self.namespace, self.name)
+
+
+def _field_of(option: str) -> str:
+    return to_camel(option.replace("-", "_"))
+
+
+_OPTIONS = {_field_of(option): option for option in (*PARSERS, *UNSUPPORTED)}
+
+
+class SourceSpec(Part):
+    """Beside `source`, its fields are the options in camelCase."""
+
+    source: SourceRef
+    options: Annotated[dict[str, str], PlainValidator(dict)]
+
+    @classmethod
+    def known_keys(cls) -> list[str]:
+        return ["source", *_OPTIONS]
+
+    @classmethod
+    def arranged(cls, data: dict[str, Any]) -> dict[str, Any]:
+        options = {}
+        for field in data.keys() & _OPTIONS.keys():
+            try:
+                options[_OPTIONS[field]] = as_text(data[field])
+            except ValueError as error:
+                raise invalid_field(field, str(error)) from None
+        return {key: value for key, value in data.items() if key == "source"} | {"options": options}
+
+    @model_validator(mode="after")
+    def _check_options(self) -> "SourceSpec":
+        try:
+            parse_options(self.options)
+        except BadOption as error:
+            raise invalid_field(_field_of(error.option), error.cause) from None
+        return self
+
+
+class SourceManifest(Manifest):
+    spec: SourceSpec

@@ -1,0 +1,65 @@
+"""What is particular to each kind: whether it may be mirrored, and which of its fields are copied."""
+
+from collections.abc import Callable
+
+from controlplane.kube.objects import CONFIG_MAP, SECRET, KindName, Object
+
+DATA_KINDS = frozenset({SECRET.identity, CONFIG_MAP.identity})
+
+_OWNED_BY_CONTROLLERS = frozenset({
+    "controllerrevision.apps",
+    "csistoragecapacity.storage.k8s.io",
+    "endpoints",
+    "endpointslice.discovery.k8s.io",
+    "event",
+    "event.events.k8s.io",
+    "job.batch",
+    "lease.coordination.k8s.io",
+    "leasecandidate.coordination.k8s.io",
+    "persistentvolumeclaim",
+    "pod",
+    "podcertificaterequest.certificates.k8s.io",
+    "replicaset.apps",
+    "resourceclaim.resource.k8s.io",
+})  # fmt: skip
+_POWERFUL_GROUPS = frozenset(
+    {"rbac.authorization.k8s.io", "authorization.openshift.io", "apps", "apps.openshift.io", "batch"}
+)
+_POWERFUL_KINDS = frozenset({"replicationcontroller", "podtemplate"})
+_NOT_PAYLOAD = frozenset({"apiVersion", "kind", "metadata", "status"})
+
+
+def is_never_mirrored(kind: KindName) -> bool:
+    return kind.identity in _OWNED_BY_CONTROLLERS
+
+
+def needs_naming(kind: KindName) -> bool:
+    """RBAC and workloads hand out power in their namespace, so a policy's `*` leaves them out."""
+    return kind.group in _POWERFUL_GROUPS or kind.identity in _POWERFUL_KINDS
+
+
+def payload_of(kind: KindName, item: Object) -> Object:
+    """An object's top-level fields, less its status and what the server allocated for that very object."""
+    payload = {key: value for key, value in item.items() if key not in _NOT_PAYLOAD}
+    trim = _ALLOCATED.get(kind.identity)
+    return trim(payload) if trim else payload
+
+
+def _without(mapping: Object, *keys: str) -> Object:
+    return {key: value for key, value in mapping.items() if key not in keys}
+
+
+def _service(payload: Object) -> Object:
+    """On an update that leaves these out, the API server keeps the mirror's own."""
+    spec = _without(payload["spec"], "clusterIPs", "healthCheckNodePort", "ipFamilies")
+    if spec.get("clusterIP") != "None":
+        spec = _without(spec, "clusterIP")
+    if "ports" in spec:
+        spec["ports"] = [_without(port, "nodePort") for port in spec["ports"]]
+    return payload | {"spec": spec}
+
+
+_ALLOCATED: dict[str, Callable[[Object], Object]] = {
+    "service": _service,
+    "serviceaccount": lambda payload: _without(payload, "secrets"),
+}

@@ -1,0 +1,90 @@
+"""The labels, annotations and finalizer that mirrorplane reads and writes. They outlive any database."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+
+import orjson
+
+from controlplane.kube.objects import Place, is_dns_label, is_object_name
+
+PREFIX = "mirrorplane.io/"
+
+# On sources.
+ENABLED = PREFIX + "enabled"
+FINALIZER = PREFIX + "finalizer"
+SYNC_STATUS = PREFIX + "sync-status"
+
+# On namespaces.
+ALLOW_MIRRORS = PREFIX + "allow-mirrors"
+
+# On mirrors.
+MIRROR = PREFIX + "mirror"
+SOURCE_HUB = PREFIX + "source-hub"
+SOURCE_NAMESPACE = PREFIX + "source-namespace"
+SOURCE_NAME = PREFIX + "source-name"
+SOURCE_UID = PREFIX + "source-uid"
+ON_DELETE = PREFIX + "on-delete"
+COPIED = PREFIX + "copied"
+MIRROR_ANNOTATIONS = (SOURCE_HUB, SOURCE_NAMESPACE, SOURCE_NAME, SOURCE_UID, ON_DELETE, COPIED)
+
+SOURCE_SELECTOR = ENABLED
+MIRROR_SELECTOR = f"{MIRROR}=true"
+
+
+class OnDelete(StrEnum):
+    DELETE = "delete"
+    KEEP = "keep"
+    FREEZE = "freeze"
+
+
+def is_enabled(labels: Mapping[str, str]) -> bool:
+    return labels.get(ENABLED, "").lower() == "true"
+
+
+def is_mirror(labels: Mapping[str, str]) -> bool:
+    return labels.get(MIRROR) == "true"
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Whose mirror an object is. The source's uid is no part of it, so a source that is made anew keeps its mirrors."""
+
+    hub: str
+    place: Place
+
+    @staticmethod
+    def of(labels: Mapping[str, str], annotations: Mapping[str, str]) -> "Origin | None":
+        place = Place(annotations.get(SOURCE_NAMESPACE, ""), annotations.get(SOURCE_NAME, ""))
+        if is_mirror(labels) and is_dns_label(place.namespace) and is_object_name(place.name):
+            return Origin(annotations.get(SOURCE_HUB, ""), place)
+        return None
+
+
+def stamp_of(annotations: Mapping[str, str]) -> OnDelete:
+    """What a mirror says is to happen when its source goes. A stamp that can't be read deletes nothing."""
+    try:
+        return OnDelete(annotations.get(ON_DELETE, OnDelete.DELETE).strip().lower())
+    except ValueError:
+        return OnDelete.FREEZE
+
+
+@dataclass(frozen=True)
+class Copied:
+    """Which of a mirror's labels, annotations and top-level fields came from its source. The rest are others'."""
+
+    labels: frozenset[str] = frozenset()
+    annotations: frozenset[str] = frozenset()
+    fields: frozenset[str] = frozenset()
+
+    @staticmethod
+    def parse(text: str) -> "Copied":
+        """Anyone who can edit the mirror can edit this, and what can't be read claims nothing."""
+        try:
+            lists = orjson.loads(text)
+            return Copied(*(frozenset(map(str, lists.get(part, ()))) for part in ("labels", "annotations", "fields")))
+        except (orjson.JSONDecodeError, AttributeError, TypeError):
+            return Copied()
+
+    def __str__(self) -> str:
+        return orjson.dumps({part: sorted(keys) for part, keys in vars(self).items() if keys}).decode()

@@ -1,0 +1,70 @@
+"""Whether a mirror may be written: one policy must grant all of it."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from controlplane.kube.objects import KindName
+from controlplane.kube.selectors import Selector
+from controlplane.names import CLUSTER_LABEL
+from mirrors.rules.kinds import is_never_mirrored, needs_naming
+from mirrors.rules.patterns import SYSTEM_NAMESPACES, NamespaceList
+
+
+@dataclass(frozen=True)
+class Policy:
+    kinds: Sequence[KindName]
+    any_kind: bool
+    source_namespaces: NamespaceList
+    target_namespaces: NamespaceList
+    target_clusters: Selector
+    allow_adopt: bool
+
+    def grants_kind(self, kind: KindName) -> bool:
+        """Versions are views of the same objects, so a grant covers them all."""
+        named = any(granted.identity == kind.identity for granted in self.kinds)
+        return not is_never_mirrored(kind) and (named or (self.any_kind and not needs_naming(kind)))
+
+    def grants_target(self, namespace: str) -> bool:
+        listed = self.target_namespaces
+        return namespace in listed and (namespace not in SYSTEM_NAMESPACES or namespace in listed.included.exact)
+
+
+@dataclass(frozen=True)
+class Grant:
+    # The grant that is missing, or nothing.
+    denial: str = ""
+    may_adopt: bool = False
+
+
+_MAY_WRITE, _MAY_ADOPT = Grant(), Grant(may_adopt=True)
+
+
+class Permit:
+    """What the policies say of one source's mirrors in one cluster."""
+
+    def __init__(
+        self, policies: Iterable[Policy], kind: KindName, source_namespace: str, cluster_labels: Mapping[str, str]
+    ) -> None:
+        for_kind = [policy for policy in policies if policy.grants_kind(kind)]
+        for_source = [policy for policy in for_kind if source_namespace in policy.source_namespaces]
+        self._policies = [policy for policy in for_source if policy.target_clusters.matches(cluster_labels)]
+        if not for_kind:
+            missing = f"has {kind} in its kinds"
+        elif not for_source:
+            missing = f"for {kind} has {source_namespace} in its sourceNamespaces"
+        elif not self._policies:
+            missing = (
+                f"for {kind} from {source_namespace} selects {cluster_labels[CLUSTER_LABEL]} in its targetClusters"
+            )
+        else:
+            missing = f"for {kind} from {source_namespace} has this namespace in its targetNamespaces"
+        self._denial = f"no MirrorPolicy {missing}"
+
+    def grant(self, namespace: str) -> Grant:
+        granting = [policy for policy in self._policies if policy.grants_target(namespace)]
+        if granting:
+            return _MAY_ADOPT if any(policy.allow_adopt for policy in granting) else _MAY_WRITE
+        by_name = (
+            " (a system namespace needs its exact name)" if self._policies and namespace in SYSTEM_NAMESPACES else ""
+        )
+        return Grant(self._denial + by_name)

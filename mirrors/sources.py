@@ -1,0 +1,143 @@
+"""Reconciling a source: its finalizer, which clusters it reaches, and what it is told. `fan_outs` does the copying."""
+
+from django.db.models import Exists, OuterRef
+
+from controlplane.engine.claims import Claim
+from controlplane.engine.outcomes import Again, Done, Outcome, Retry
+from controlplane.engine.queue import mark_due, rows_of
+from controlplane.engine.registry import Reconciler
+from controlplane.engine.watches import Watch
+from controlplane.kube.client import Scope
+from controlplane.kube.errors import ApiError, KubeError
+from controlplane.kube.objects import is_terminating, labels_of
+from controlplane.names import HUB
+from mirrors import status, waking
+from mirrors.models import FanOut, Kind, Mirror, Source
+from mirrors.original import Original
+from mirrors.reading import Reading, read, selected_clusters
+from mirrors.rules import marks
+from mirrors.rules.intent import Mode
+from mirrors.rules.records import MirrorState
+from mirrors.watches import Sources
+
+
+def reconcile(source: Source, claim: Claim) -> Outcome:
+    if not source.kind.plural:
+        return _stand_down(source, claim)
+    if not source.kind.in_use:
+        mark_due(source.kind)
+    original = None
+    try:
+        claim.watch([Sources.by_label(source.kind.served)], keep=True)
+        original = Original(source, read(claim.cluster(), source.kind.served, source.place, source.standing))
+        claim.watch(_watches(original.reading))
+        return _look_after(source, original, claim)
+    except KubeError as error:
+        if isinstance(error, ApiError) and error.stale:
+            return Again()
+        source.update(trouble=original.reading.scrubbed(error) if original else str(error))
+        summary = status.refresh(source)
+        if original:
+            original.announce(summary)
+        return Retry(source.trouble)
+
+
+RECONCILER = Reconciler(Source, reconcile, reads=[Sources], related=["kind", "declaration"])
+
+
+def _look_after(source: Source, original: Original, claim: Claim) -> Outcome:
+    reading = original.reading
+    if reading.is_declared:
+        original.let_go()  # It may have been labelled before it was declared.
+    newly_held = _needs_finalizer(source, reading) and original.hold()
+    with claim.writing():
+        _direct(source, reading, wake=newly_held)
+    if reading.intent.mode.is_leaving and not _is_awaited(source):
+        original.let_go()
+    source.update(trouble="")
+    summary = status.refresh(source)
+    original.publish(summary)
+    original.announce(summary)
+    nothing_to_mirror = reading.intent.mode.is_leaving or not (source.known or reading.is_declared)
+    return _retire(source, claim) if nothing_to_mirror else Done()
+
+
+def _watches(reading: Reading) -> list[Watch]:
+    """An object without the label needs a watch of its own, unless all that matters is whether the label returns."""
+    labelled = reading.live is not None and marks.is_enabled(labels_of(reading.live))
+    by_name = reading.is_declared or not (labelled or reading.intent.mode.is_leaving)
+    return [
+        Sources.by_label(reading.kind),
+        *([Sources.on(HUB, Scope(reading.kind, *reading.place))] if by_name else []),
+    ]
+
+
+def _needs_finalizer(source: Source, reading: Reading) -> bool:
+    live = reading.live
+    if reading.is_declared or not live or is_terminating(live) or not marks.is_enabled(labels_of(live)):
+        return False
+    return reading.intent.mode is Mode.MIRROR or Mirror.objects.filter(fan_out__source=source).exists()
+
+
+def _direct(source: Source, reading: Reading, *, wake: bool) -> None:
+    """Store the intent, give it a fan-out to each cluster that it selects, and tell those that have news."""
+    intent, fan_outs = reading.intent, FanOut.objects.filter(source=source)
+    is_source = reading.is_declared or (reading.live is not None and marks.is_enabled(labels_of(reading.live)))
+    changed = source.digest != reading.digest
+    source.update(
+        mode=intent.mode,
+        cause=intent.cause,
+        options=intent.written,
+        digest=reading.digest,
+        known=source.known or is_source,
+    )
+    selected = {cluster.name for cluster in selected_clusters(intent.options)} if intent.mode is Mode.MIRROR else set()
+    existing = set(fan_outs.values_list("cluster", flat=True))
+    for cluster in selected - existing:
+        mark_due(FanOut.objects.get_or_create(source=source, cluster_id=cluster)[0])
+    if existing - selected:
+        # Locked first: a pass saves a mirror's row, under this lock, before it creates that mirror.
+        locked = list(fan_outs.exclude(cluster__in=selected).select_for_update().values_list("pk", flat=True))
+        fan_outs.filter(~Exists(Mirror.objects.filter(fan_out=OuterRef("pk"))), pk__in=locked).delete()
+    if existing and (changed or wake):
+        mark_due(fan_outs.filter(cluster__in=existing), changed=changed)
+
+
+def _is_awaited(source: Source) -> bool:
+    """Whether mirrors have yet to go from a cluster that can be worked on. A seed that can't holds no finalizer."""
+    unfinished = Mirror.objects.filter(fan_out=OuterRef("pk")).exclude(state=MirrorState.SYNCED)
+    return any(
+        (fan_out.digest != source.digest or fan_out.unfinished)
+        and (fan_out.cluster.is_hub or not fan_out.cluster.obstacle)
+        for fan_out in source.fan_outs.select_related("cluster").annotate(unfinished=Exists(unfinished))
+    )
+
+
+def _retire(source: Source, claim: Claim) -> Outcome:
+    """Forget a source once its last mirror has gone, unless there is news of it."""
+    with claim.writing():
+        if source.fan_outs.exists() or rows_of(source).exclude(due_at=None).exists():
+            return Done()
+        if source.disowned:
+            source.update(disowned=False)
+            return Again()  # It may have a label, which counts from here on.
+        Source.objects.filter(pk=source.pk).delete()
+        mark_due(Kind.objects.filter(pk=source.kind_id, granted=False))
+    return Done()
+
+
+def _stand_down(source: Source, claim: Claim) -> Outcome:
+    """The hub can't serve its kind. Should that change, the rows are rebuilt from the marks."""
+    if not source.kind.obstacle:
+        return Done()  # The catalog has yet to look the kind up.
+    claim.watch([])
+    with claim.writing():
+        FanOut.objects.filter(source=source).delete()
+    if not hasattr(source, "declaration"):
+        outcome = _retire(source, claim)
+        waking.catalog()
+        return outcome
+    mode = Mode.WAIT if source.kind.obstacle.startswith("not served") else Mode.REFUSE
+    source.update(mode=mode, cause=f"{source.kind} is {source.kind.obstacle}", options={}, digest="", trouble="")
+    status.refresh(source)
+    return Done()

@@ -1,0 +1,58 @@
+"""Which rows each piece of news makes due. News says where to look, and never what to do."""
+
+from collections.abc import Sequence
+
+from django.db.models import Q
+
+from controlplane.clusters.models import Cluster
+from controlplane.engine.queue import in_batches, mark_due
+from controlplane.kube.namespaces import NamespaceFacts
+from controlplane.kube.objects import Place
+from mirrors.models import Catalog, FanOut, Kind, Source
+from mirrors.rules.options import parse_options
+from mirrors.rules.targets import Targeting
+
+
+def catalog() -> None:
+    mark_due(Catalog.objects.get_or_create(pk=1)[0])
+
+
+def kinds() -> None:
+    catalog()
+    mark_due(Kind.objects.filter(Q(granted=True) | Q(in_use=True)))
+
+
+def everything() -> None:
+    kinds()
+    mark_due(Source.objects.all())
+    mark_due(FanOut.objects.all())
+
+
+def for_policies() -> None:
+    catalog()
+    mark_due(FanOut.objects.all())
+
+
+def for_cluster(cluster: Cluster, **_: object) -> None:
+    if cluster.is_hub:
+        everything()  # Every reconcile reads from the hub, so any may have failed while it was away.
+    else:
+        mark_due(Source.objects.filter(Q(options__has_key="target-clusters") | Q(fan_outs__cluster=cluster)))
+        mark_due(cluster.fan_outs.all())
+
+
+def for_namespaces(
+    cluster: Cluster, changes: Sequence[tuple[NamespaceFacts | None, NamespaceFacts | None]], **_: object
+) -> None:
+    """Only for the sources that gain or lose a target."""
+    moved, limited = [], []
+    for pk, namespace, name, written in Source.objects.values_list("pk", "namespace", "name", "options"):
+        if written:
+            targeting = Targeting(Place(namespace, name), parse_options(written), cluster.all_labels)
+            if any(targeting.is_moved_by(before, after) for before, after in changes):
+                moved.append(pk)
+                limited += [pk] if targeting.options.max_targets is not None else []
+    for batch in in_batches(moved):
+        mark_due(cluster.fan_outs.filter(source__in=batch))
+    for batch in in_batches(limited):
+        mark_due(Source.objects.filter(pk__in=batch))
