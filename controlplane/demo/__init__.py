@@ -1,0 +1,1 @@
+"""`mirrorplane demo`: real local clusters with sample content."""

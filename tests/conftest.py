@@ -1,0 +1,78 @@
+import itertools
+
+import hypothesis
+import psycopg
+import pytest
+from django.conf import settings
+
+from controlplane import environment
+from controlplane.clusters import connections
+from controlplane.sandbox.postgres import LocalPostgres
+from tests.support.kube import Kube
+from tests.support.plane import Plane
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[hypothesis.HealthCheck.too_slow]
+)
+hypothesis.settings.load_profile("seeded")
+_numbers = itertools.count(1)
+
+
+@pytest.fixture(scope="session")
+def postgres(tmp_path_factory):
+    with LocalPostgres(tmp_path_factory.mktemp("postgres")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def django_db_modify_db_settings(request):
+    if settings.ON_POSTGRES:
+        settings.DATABASES["default"].update(environment.postgres(request.getfixturevalue("postgres").url))
+
+
+@pytest.fixture(scope="module")
+def hub(tmp_path_factory):
+    """A real API server for one test module. Its tests keep apart by using `prefix`."""
+    with Kube(tmp_path_factory.mktemp("hub")) as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="module")
+def make_plane(request, tmp_path_factory):
+    """Makes an installation with an empty database, not yet started. Keywords are MIRRORPLANE_* settings."""
+    planes = []
+
+    def make(hub, **chosen):
+        if settings.ON_POSTGRES:
+            url, name = request.getfixturevalue("postgres").url, f"plane_{next(_numbers)}"
+            with psycopg.connect(url, autocommit=True) as session:
+                session.execute(f"CREATE DATABASE {name}")
+            chosen.setdefault("database_url", f"{url.rpartition('/')[0]}/{name}")
+        planes.append(Plane(hub, tmp_path_factory.mktemp("plane"), **chosen))
+        return planes[-1]
+
+    yield make
+    for plane in planes:
+        plane.kill()
+
+
+@pytest.fixture(scope="module")
+def plane(hub, make_plane):
+    """`mirrorplane serve` on `hub`, for one test module. It must log no traceback and no unwatched read."""
+    with make_plane(hub) as running:
+        yield running
+
+
+@pytest.fixture
+def hub_in_process(hub, monkeypatch):
+    """Points this process at `hub`, for tests that run reconcilers and watchers themselves."""
+    monkeypatch.setenv("KUBECONFIG", str(hub.kubeconfig("mirrorplane")))
+    connections.hub.cache_clear()
+    yield hub
+    connections.hub.cache_clear()
+
+
+@pytest.fixture
+def prefix():
+    """Starts the names of this test's namespaces and documents."""
+    return f"t{next(_numbers)}"

@@ -1,0 +1,111 @@
+"""The `mirrorplane` command, run as a user runs it."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import urllib3
+
+from controlplane.sandbox.cluster import PRODUCT
+from controlplane.sandbox.process import Process, free_port
+
+CHECKOUT = Path(__file__).parents[2]
+# TEST_COMMAND names an installed mirrorplane to test in place of the checkout.
+COMMAND = [os.environ["TEST_COMMAND"]] if "TEST_COMMAND" in os.environ else [sys.executable, CHECKOUT / "manage.py"]
+
+
+class Plane:
+    """One installation. In a `with` block it serves, and at the end its log must show no bug."""
+
+    def __init__(self, hub, folder, **settings):
+        self.hub = hub
+        self.folder = folder
+        self.data_dir = folder / "data"
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.env = {name: value for name, value in os.environ.items() if not name.startswith("MIRRORPLANE_")} | {
+            "KUBECONFIG": str(hub.kubeconfig(PRODUCT) if hub else folder / "no-kubeconfig"),
+            "MIRRORPLANE_DATA_DIR": str(self.data_dir),
+            "MIRRORPLANE_STRICT_WATCHES": "true",
+            # Longer than any test, so that none can pass by the safety net.
+            "MIRRORPLANE_RESYNC_PERIOD": "24h",
+            **{f"MIRRORPLANE_{name.upper()}": str(value) for name, value in settings.items()},
+        }
+        self.process = None
+        self._token = None
+        self._http = urllib3.PoolManager(retries=False, timeout=60)
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        self.kill()
+        assert "Traceback" not in self.log, self.log
+        assert "Get without watch" not in self.log, self.log
+
+    def start(self):
+        command = [*COMMAND, "serve", "--bind", f"127.0.0.1:{self.port}"]
+        self.process = Process(command, self.folder / "serve.log", env=self.env)
+        self.process.wait_until(self.is_ready)
+        return self
+
+    def stop(self, number=signal.SIGTERM):
+        process, self.process = self.process, None
+        return process and process.stop(number)
+
+    def kill(self):
+        self.stop(signal.SIGKILL)
+
+    def is_ready(self):
+        try:
+            return self._http.request("GET", f"{self.url}/readyz").status == 200
+        except urllib3.exceptions.HTTPError:
+            return False
+
+    @property
+    def log(self):
+        return (self.folder / "serve.log").read_text(errors="replace")
+
+    @property
+    def token(self):
+        self._token = self._token or self.output("token", "tests", "--role", "admin").strip()
+        return self._token
+
+    def run(self, *arguments, stdin=None, env=None):
+        """Run a command to its end, whatever its status."""
+        command = [*COMMAND, *map(str, arguments)]
+        env = self.env | (env or {})
+        return subprocess.run(
+            command, env=env, cwd=self.folder, input=stdin, capture_output=True, text=True, timeout=180
+        )
+
+    def output(self, *arguments, **options):
+        done = self.run(*arguments, **options)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def http(self, method, path, body=None, token=...):
+        """A body that isn't bytes or text is sent as JSON. The token is an admin's unless given; None sends none."""
+        token = self.token if token is ... else token
+        body = body if body is None or isinstance(body, bytes | str) else json.dumps(body)
+        headers = {"Content-Type": "application/yaml"} | ({"Authorization": f"Bearer {token}"} if token else {})
+        return self._http.request(method, self.url + path, body=body, headers=headers)
+
+    def api(self, method, path, body=None):
+        reply = self.http(method, f"/api/v1/{path}", body)
+        assert reply.status < 300, (reply.status, reply.data)
+        return reply.json()
+
+    def list(self, route, **filters):
+        query = "&".join(f"{name}={value}" for name, value in (filters | {"page_size": 1000}).items())
+        return self.api("GET", f"{route}/?{query}")["results"]
+
+    def one(self, route, **filters):
+        """The first row that matches, or an empty dict."""
+        return next(iter(self.list(route, **filters)), {})
+
+    def apply(self, *documents, query=""):
+        return self.api("POST", f"apply/?{query}", [*documents])
