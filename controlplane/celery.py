@@ -27,8 +27,8 @@ class PromptMemoryTransport(memory.Transport):
 
     Channel = _AnnouncingChannel
 
-    def drain_events(self, connection: Any, **options: Any) -> None:
-        deadline = time.monotonic() + (options.get("timeout") or 1)
+    def drain_events(self, connection: Any, timeout: float | None = None) -> None:  # type: ignore[override]
+        deadline = time.monotonic() + (timeout or 1)
         while True:
             _published.clear()
             try:

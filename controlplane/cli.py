@@ -38,9 +38,9 @@ def _run(name: str = "--help", *arguments: str) -> None:
         print(version("mirrorplane"))
     elif name == "demo":
         # The demo has settings and a data folder of its own, so it never loads the user's.
-        from controlplane.demo import command
+        from controlplane.demo.command import run
 
-        command.run(arguments)
+        run(arguments)
     else:
         _run_in_django(name, arguments)
 

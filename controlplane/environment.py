@@ -34,6 +34,10 @@ def one_of(*choices: str) -> Callable[[str], str]:
     return parse
 
 
+def some_of(*choices: str) -> Callable[[str], list[str]]:
+    return lambda text: list(map(one_of(*choices), words(text)))
+
+
 def words(text: str) -> list[str]:
     return text.replace(",", " ").split()
 

@@ -19,7 +19,7 @@ def _escape_message(_logger: object, _level: str, event: EventDict) -> EventDict
     return event
 
 
-def configure(level: str) -> dict[str, Any]:
+def configure(level: str, form: str) -> dict[str, Any]:
     """Set structlog up, and return Django's LOGGING."""
     stamps: list[Processor] = [structlog.stdlib.add_log_level, structlog.processors.TimeStamper(fmt="iso")]
     structlog.configure(
@@ -31,10 +31,14 @@ def configure(level: str) -> dict[str, Any]:
     renderer = structlog.dev.ConsoleRenderer(
         colors=False, repr_native_str=True, exception_formatter=structlog.dev.plain_traceback
     )
+    as_json: list[Processor] = [structlog.processors.format_exc_info, structlog.processors.JSONRenderer()]
     formatter = {
         "()": structlog.stdlib.ProcessorFormatter,
         "foreign_pre_chain": stamps,
-        "processors": [structlog.stdlib.ProcessorFormatter.remove_processors_meta, _escape_message, renderer],
+        "processors": [
+            structlog.stdlib.ProcessorFormatter.remove_processors_meta,
+            *(as_json if form == "json" else [_escape_message, renderer]),
+        ],
     }
     return {
         "version": 1,

@@ -4,11 +4,12 @@ from django.views.generic import RedirectView
 from rest_framework.routers import DefaultRouter
 
 import mirrors.api
+import seeds.api
 from controlplane.console.api import views
 
 router = DefaultRouter()
 router.include_format_suffixes = False  # Names may have dots.
-for route, viewset in (mirrors.api.ROUTES | views.ROUTES).items():
+for route, viewset in (mirrors.api.ROUTES | seeds.api.ROUTES | views.ROUTES).items():
     router.register(route, viewset, basename=route)
 
 urlpatterns = [

@@ -18,5 +18,7 @@ def as_yaml(manifest: Object) -> str:
 
 def export() -> str:
     # Sorted here, since databases collate differently.
-    rows = [row for kind in all_kinds() for row in sorted(kind.declared(), key=lambda row: row.name)]
-    return "".join(f"---\n{as_yaml(row.manifest)}" for row in rows)
+    manifests = [
+        kind.exported(row) for kind in all_kinds() for row in sorted(kind.declared(), key=lambda row: row.name)
+    ]
+    return "".join(f"---\n{as_yaml(manifest)}" for manifest in manifests)

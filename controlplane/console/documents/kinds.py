@@ -15,6 +15,7 @@ D = TypeVar("D", bound=Document)
 
 REMOVAL_OPTIONS = {
     "keep": "leave what it made in the clusters, without mirrorplane's marks",
+    "force": "forget a seed that can't be reached, and leave what is on it",
 }
 
 
@@ -26,6 +27,8 @@ class DocumentKind(Generic[D]):
     schemas: ClassVar[dict[str, type[Part]]]
     # Those of REMOVAL_OPTIONS that mean something for it.
     removal_options: ClassVar[tuple[str, ...]] = ()
+    # Whether `apply --prune` may delete it.
+    prunable: ClassVar[bool] = True
     # What the admin's form starts with.
     example: ClassVar[str]
     model: type[D]
@@ -53,6 +56,10 @@ class DocumentKind(Generic[D]):
     def declared(self) -> QuerySet[D]:
         """Those that an export holds."""
         return self.model._default_manager.all()
+
+    def exported(self, row: D) -> Object:
+        """The document, with whatever else must travel with it for `admit` to take back, such as a pause."""
+        return row.manifest  # type: ignore[no-any-return]
 
     def shown(self, manifest: Object, *, to_admin: bool) -> Object:
         """The document without what this reader may not see."""

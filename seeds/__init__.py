@@ -1,0 +1,1 @@
+"""Importing clusters, and rolling controllers out to them."""

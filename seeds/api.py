@@ -1,0 +1,3 @@
+from controlplane.console.api.resources import Resource
+
+ROUTES: dict[str, type[Resource]] = {}
