@@ -19,6 +19,9 @@ _PACKAGES = {
     "helm": ("kubernetes-helm=4",),
     "initdb": ("postgresql=18",),
     "postgres": ("postgresql=18",),
+    "valkey-server": ("valkey-server=9",),
+    "crane": ("crane=0.21",),
+    "docker-compose": ("docker-compose=5",),
 }
 
 
