@@ -5,7 +5,7 @@ from rest_framework.routers import DefaultRouter
 
 import mirrors.api
 import seeds.api
-from controlplane.console.api import views
+from controlplane.console.api import documents, views
 
 router = DefaultRouter()
 router.include_format_suffixes = False  # Names may have dots.
@@ -15,7 +15,7 @@ for route, viewset in (mirrors.api.ROUTES | seeds.api.ROUTES | views.ROUTES).ite
 urlpatterns = [
     path("", RedirectView.as_view(pattern_name="admin:index")),
     path("admin/", admin.site.urls),
-    path("api/v1/apply/", views.Apply.as_view()),
+    path("api/v1/", include(documents.urlpatterns)),
     path("api/v1/", include(router.urls)),
     path("metrics", views.Metrics.as_view()),
 ]

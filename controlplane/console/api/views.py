@@ -1,27 +1,13 @@
 """The endpoints that belong to no app."""
 
-from dataclasses import asdict
-
 import prometheus_client
 from django.http import HttpResponse
 from rest_framework import serializers
 from rest_framework.request import Request
-from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from controlplane.console.api.lists import flags
-from controlplane.console.api.resources import Resource, entries_of
-from controlplane.console.documents import applying
+from controlplane.console.api.resources import Resource
 from controlplane.console.models import AuditEvent
-
-
-class Apply(APIView):
-    def post(self, request: Request) -> Response:
-        """Create or change documents from YAML or JSON: all of them, or none."""
-        chosen = flags(request, "dry_run", "confirm")
-        entries = entries_of(request)
-        result = applying.apply(entries, request.user, dry_run="dry_run" in chosen, confirmed="confirm" in chosen)
-        return Response(asdict(result))
 
 
 class Metrics(APIView):
