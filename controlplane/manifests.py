@@ -1,6 +1,7 @@
 """What every document's schema is made of."""
 
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, PlainValidator, ValidationError, model_validator
@@ -12,6 +13,7 @@ from controlplane.kube.objects import is_dns_label, is_dns_subdomain
 from controlplane.kube.selectors import is_label_key, is_label_value
 
 T = TypeVar("T")
+UNKNOWN_FIELD = "unknown_field"
 
 
 def _such_that(test: Callable[[str], bool], what: str) -> AfterValidator:
@@ -27,6 +29,8 @@ def parsed_by(parse: Callable[[str], T]) -> PlainValidator:
     """For a field that is written as text. A list counts as its items with commas between."""
 
     def validate(value: object) -> T:
+        if isinstance(value, bool):
+            raise ValueError("expected text; put quotes around a word such as no or on, which YAML reads as a boolean")
         return parse(as_text(value))
 
     return PlainValidator(validate)
@@ -39,6 +43,8 @@ def as_text(value: object) -> str:
         return ", ".join(value)
     if isinstance(value, dict):
         raise ValueError("expected text, not a mapping")
+    if isinstance(value, float):
+        raise ValueError("put quotes around this value: YAML reads it as a number, which makes 1.1 of 1.10")
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
@@ -62,10 +68,10 @@ class Part(BaseModel):
     def _check_keys(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
-        known = cls.known_keys()
+        known = _known_keys(cls)
         if cls.model_config["extra"] == "forbid" and (unknown := [key for key in data if key not in known]):
-            hint = did_you_mean(unknown[0], known) or f"; the fields here are {', '.join(known)}"
-            raise invalid_field(unknown[0], f"unknown field{hint}")
+            # Whoever shows the error finds the near name, which is too slow to do for each of a long list.
+            raise _error_at(unknown[0], PydanticCustomError(UNKNOWN_FIELD, "unknown field", {"known": known}))
         return cls.arranged({key: value for key, value in data.items() if value is not None})
 
     @classmethod
@@ -76,7 +82,7 @@ class Part(BaseModel):
     def warnings(self, path: str = "") -> Iterator[str]:
         """A sentence for each field, at any depth, that is kept but means nothing here."""
         for key in self.model_extra or ():
-            yield f"{path}{key} has no effect here{did_you_mean(key, self.known_keys())}"
+            yield f"{path}{key[:100]} has no effect here{did_you_mean(key, self.known_keys())}"
         for name, field in type(self).model_fields.items():
             key, value = field.alias or name, getattr(self, name)
             items = enumerate(value) if isinstance(value, list) else [(None, value)]
@@ -99,5 +105,13 @@ class Manifest(Part):
 
 def invalid_field(key: str, message: str) -> ValidationError:
     """For a validator of a whole mapping to raise, so that the error names the key."""
-    error = PydanticCustomError("invalid_field", "{message}", {"message": message})
+    return _error_at(key, PydanticCustomError("invalid_field", "{message}", {"message": message}))
+
+
+@cache
+def _known_keys(part: type[Part]) -> list[str]:
+    return part.known_keys()
+
+
+def _error_at(key: str, error: PydanticCustomError) -> ValidationError:
     return ValidationError.from_exception_data("document", [InitErrorDetails(type=error, loc=(key,), input=None)])

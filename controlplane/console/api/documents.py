@@ -1,24 +1,160 @@
-"""The endpoints that work on all documents at once."""
+"""The endpoints behind the commands of the same names."""
 
 from dataclasses import asdict
+from typing import Any
 
 from django.urls import path
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.exceptions import PermissionDenied
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from controlplane.console.api.lists import flags
+from controlplane.console import audit
+from controlplane.console.api.lists import check_parameters
 from controlplane.console.api.resources import entries_of
-from controlplane.console.documents import applying
+from controlplane.console.documents import applying, exporting, kinds
+from controlplane.console.documents.removal import REMOVAL_OPTIONS
+from controlplane.console.findings import overview
+from controlplane.console.models import Role, has_role
+from controlplane.engine.locks import is_held
+from controlplane.engine.watcher import Watcher
+
+_MOST_FINDINGS_OF_A_SORT = 20
+
+
+def _flag(meaning: str) -> serializers.BooleanField:
+    return serializers.BooleanField(default=False, help_text=meaning)
+
+
+class _Parameters(serializers.Serializer[Any]):
+    dry_run = _flag("answer with what would happen, and change nothing")
+    confirm = _flag("go ahead with a change that would otherwise be a 409")
+
+    @classmethod
+    def of(cls, request: Request) -> dict[str, Any]:
+        parameters = cls(data=request.query_params.dict())
+        check_parameters(request, list(parameters.fields))
+        parameters.is_valid(raise_exception=True)
+        return dict(parameters.validated_data)
+
+
+class _ApplyParameters(_Parameters):
+    set = serializers.CharField(required=False, help_text="the set that these documents belong to")
+    prune = _flag("delete the set's other documents, but never a seed")
+
+
+class _DeleteParameters(_Parameters):
+    kind = serializers.CharField(help_text="such as MirrorPolicy, or policies")
+    name = serializers.CharField()
+    keep = _flag(REMOVAL_OPTIONS["keep"])
+    force = _flag(REMOVAL_OPTIONS["force"])
+
+
+class AppliedDocumentSerializer(serializers.Serializer[Any]):
+    kind = serializers.CharField()
+    name = serializers.CharField()
+    result = serializers.ChoiceField(["created", "changed", "unchanged", "deleted", "deleting"])
+    diff = serializers.ListField(child=serializers.CharField(), help_text="only in a dry run")
+
+
+class ClusterEffectSerializer(serializers.Serializer[Any]):
+    action = serializers.CharField()
+    object = serializers.CharField()
+    where = serializers.CharField()
+    reason = serializers.CharField()
+
+
+class ChangesSerializer(serializers.Serializer[Any]):
+    dry_run = serializers.BooleanField()
+    documents = AppliedDocumentSerializer(many=True)
+    effects = ClusterEffectSerializer(many=True)
+    warnings = serializers.ListField(child=serializers.CharField())
+
+
+class ExportSerializer(serializers.Serializer[Any]):
+    apiVersion = serializers.CharField(default="v1")  # noqa: N815
+    kind = serializers.CharField(default="List")
+    items = serializers.ListField(child=serializers.JSONField())
+
+
+class FindingSerializer(serializers.Serializer[Any]):
+    object = serializers.CharField()
+    state = serializers.CharField()
+    cause = serializers.CharField()
+
+
+class StatusSerializer(serializers.Serializer[Any]):
+    watching = serializers.BooleanField(help_text="whether a watcher is running; if not, the rest may be out of date")
+    counts = serializers.DictField(child=serializers.DictField(child=serializers.IntegerField()))
+    findings = FindingSerializer(many=True, help_text="the first few things that need a person")
+    total_findings = serializers.IntegerField()
 
 
 class Apply(APIView):
+    @extend_schema(
+        parameters=[_ApplyParameters],
+        request={"application/yaml": OpenApiTypes.STR, "application/json": OpenApiTypes.ANY},
+        responses=ChangesSerializer,
+    )
     def post(self, request: Request) -> Response:
         """Create or change documents from YAML or JSON: all of them, or none."""
-        chosen = flags(request, "dry_run", "confirm")
-        entries = entries_of(request)
-        result = applying.apply(entries, request.user, dry_run="dry_run" in chosen, confirmed="confirm" in chosen)
+        given = _ApplyParameters.of(request)
+        result = applying.apply(
+            entries_of(request),
+            request.user,
+            dry_run=given["dry_run"],
+            confirmed=given["confirm"],
+            set_name=given.get("set"),
+            prune=given["prune"],
+        )
         return Response(asdict(result))
 
 
-urlpatterns = [path("apply/", Apply.as_view())]
+class Delete(APIView):
+    @extend_schema(parameters=[_DeleteParameters], request=None, responses=ChangesSerializer)
+    def post(self, request: Request) -> Response:
+        """Delete a document of any kind, as a DELETE of its own resource does."""
+        given = _DeleteParameters.of(request)
+        kind, how = kinds.named(given["kind"]), frozenset(option for option in REMOVAL_OPTIONS if given[option])
+        result = applying.delete(
+            kind, given["name"], request.user, how, dry_run=given["dry_run"], confirmed=given["confirm"]
+        )
+        return Response(asdict(result))
+
+
+class Export(APIView):
+    @extend_schema(responses=ExportSerializer)
+    def get(self, request: Request) -> Response:
+        """Every document, as a List that `apply/` takes. It holds charts' values, so it is for admins only."""
+        if not has_role(request.user, Role.ADMIN):
+            raise PermissionDenied("this takes the role admin")
+        check_parameters(request, ())
+        return Response(ExportSerializer({"items": exporting.manifests()}).data)
+
+
+class Status(APIView):
+    @extend_schema(responses=StatusSerializer)
+    def get(self, request: Request) -> Response:
+        """How many things are in each state, and which need attention."""
+        check_parameters(request, ())
+        report = overview(_MOST_FINDINGS_OF_A_SORT)
+        status = {
+            "watching": is_held(Watcher.name),
+            "counts": report.counts,
+            "findings": [
+                {"object": audit.describe(f.row), "state": f.state, "cause": f.cause} for f in report.findings
+            ],
+            "total_findings": report.total,
+        }
+        return Response(StatusSerializer(status).data)
+
+
+urlpatterns = [
+    path("apply/", Apply.as_view()),
+    path("delete/", Delete.as_view()),
+    path("export/", Export.as_view()),
+    path("status/", Status.as_view()),
+]

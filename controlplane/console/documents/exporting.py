@@ -1,24 +1,19 @@
-"""Documents as YAML."""
+"""Every document, as `apply` would take it back."""
 
-import yaml
-
+from controlplane.console.actions import DECISIONS
 from controlplane.console.documents.kinds import all_kinds
+from controlplane.console.documents.writing import as_yaml, as_yaml_stream
+from controlplane.engine.locks import exclusive
 from controlplane.kube.objects import Object
 
-_FIRST = ("apiVersion", "kind", "metadata")
+__all__ = ["as_yaml", "export", "manifests"]
 
 
-def as_yaml(manifest: Object) -> str:
-    """Keys are sorted, but for those that people expect at the top."""
-    parts = [{key: manifest[key]} for key in _FIRST if key in manifest]
-    if rest := {key: value for key, value in manifest.items() if key not in _FIRST}:
-        parts.append(rest)
-    return "".join(yaml.dump(part, Dumper=yaml.CSafeDumper, allow_unicode=True, width=120) for part in parts)
+def manifests() -> list[Object]:
+    """They hold all of an apply or none of it. They are sorted here, since databases collate differently."""
+    with exclusive(DECISIONS):
+        return [kind.exported(row) for kind in all_kinds() for row in sorted(kind.declared(), key=lambda row: row.name)]
 
 
 def export() -> str:
-    # Sorted here, since databases collate differently.
-    manifests = [
-        kind.exported(row) for kind in all_kinds() for row in sorted(kind.declared(), key=lambda row: row.name)
-    ]
-    return "".join(f"---\n{as_yaml(manifest)}" for manifest in manifests)
+    return as_yaml_stream(manifests())

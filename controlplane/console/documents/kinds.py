@@ -6,17 +6,13 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from django.db.models import QuerySet
 
+from controlplane.console.documents.removal import REMOVAL_OPTIONS as REMOVAL_OPTIONS
 from controlplane.console.models import Document
 from controlplane.errors import Problem, did_you_mean
 from controlplane.kube.objects import Object
 from controlplane.manifests import Part
 
 D = TypeVar("D", bound=Document)
-
-REMOVAL_OPTIONS = {
-    "keep": "leave what it made in the clusters, without mirrorplane's marks",
-    "force": "forget a seed that can't be reached, and leave what is on it",
-}
 
 
 class DocumentKind(Generic[D]):
@@ -43,10 +39,11 @@ class DocumentKind(Generic[D]):
 
     def store(self, row: D, manifest: Object) -> None:
         """Write a new or changed document. A new one has no `pk` yet."""
+        row.manifest = manifest
         if row.pk:
-            row.update(manifest=manifest)
+            # Not `row.update`, to which a change from 1 to true is none.
+            self.model._default_manager.filter(pk=row.pk).update(manifest=manifest)
         else:
-            row.manifest = manifest
             row.save()
 
     def remove(self, row: D, how: frozenset[str]) -> None:

@@ -1,8 +1,9 @@
 """From files as people save them to documents."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from controlplane.console.documents.faults import Invalid, TooLarge
@@ -10,6 +11,8 @@ from controlplane.console.documents.values import Reader
 
 MOST_BYTES = 16 * 1024 * 1024
 MOST_DOCUMENTS = 10_000
+_LONGEST_ORIGIN = 1000
+_TOO_LARGE = f"the documents are larger than {MOST_BYTES // 2**20} MiB; apply them in parts"
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,15 @@ class Entry:
 
     origin: str
     body: Any
+    file: str = ""
+
+    @property
+    def title(self) -> str:
+        """Its origin, with whatever it has of a kind and a name."""
+        body = self.body if isinstance(self.body, dict) else {}
+        name = body["metadata"].get("name") if isinstance(body.get("metadata"), dict) else None
+        what = " ".join(part[:253] for part in (body.get("kind"), name) if isinstance(part, str))
+        return f"{self.origin} ({what})" if self.origin and what else self.origin or what
 
 
 def read(files: Iterable[tuple[str, bytes]]) -> list[Entry]:
@@ -27,11 +39,20 @@ def read(files: Iterable[tuple[str, bytes]]) -> list[Entry]:
     for name, content in files:
         size += len(content)
         if size > MOST_BYTES:
-            raise TooLarge(f"the documents are larger than {MOST_BYTES // 2**20} MiB; apply them in parts")
-        entries += _entries(reader, name, content)
+            raise TooLarge(_TOO_LARGE)
+        entries += islice(_entries(reader, name, content), MOST_DOCUMENTS + 1)
         if len(entries) > MOST_DOCUMENTS:
             raise Invalid.at(name, "", f"there are more than {MOST_DOCUMENTS:,} documents; apply them in parts")
     return entries
+
+
+def as_list(entries: Sequence[Entry]) -> bytes:
+    """One request's body, from which `read` gets the same entries back, each with its origin."""
+    body = {"kind": "List", "items": [entry.body for entry in entries], "origins": [entry.origin for entry in entries]}
+    content = json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+    if len(content) > MOST_BYTES:
+        raise TooLarge(_TOO_LARGE)
+    return content
 
 
 def _entries(reader: Reader, name: str, content: bytes) -> Iterator[Entry]:
@@ -41,7 +62,7 @@ def _entries(reader: Reader, name: str, content: bytes) -> Iterator[Entry]:
         text = content.decode(json.detect_encoding(content)).replace("\n\ufeff", "\n")
         for body in reader.documents(text):
             if body is not None:
-                yield from _unwrapped(Entry(f"{prefix}document {number}", body))
+                yield from _unwrapped(Entry(f"{prefix}document {number}", body, name))
                 number += 1
     except UnicodeError:
         raise Invalid.at(name, "", "it is not text in UTF-8 or UTF-16; save it as UTF-8") from None
@@ -50,12 +71,17 @@ def _entries(reader: Reader, name: str, content: bytes) -> Iterator[Entry]:
 
 
 def _unwrapped(entry: Entry) -> Iterator[Entry]:
-    is_list = isinstance(entry.body, dict) and entry.body.get("kind") == "List"
+    is_list = isinstance(entry.body, dict) and entry.body.get("kind") in ("List", "list")
     if is_list and not isinstance(entry.body.get("items"), list):
         raise Invalid.at(entry.origin, "items", "a List needs a list of items")
     items = entry.body["items"] if is_list else entry.body
-    if isinstance(items, list):
-        for number, item in enumerate(items, 1):
-            yield from _unwrapped(Entry(f"{entry.origin}, item {number}", item))
-    elif items is not None:
+    if not isinstance(items, list):
         yield entry
+        return
+    origins = entry.body.get("origins") if is_list else None
+    if not isinstance(origins, list) or len(origins) != len(items):
+        origins = [None] * len(items)
+    for number, (item, origin) in enumerate(zip(items, origins, strict=True), 1):
+        if item is not None:
+            told = origin[-_LONGEST_ORIGIN:] if isinstance(origin, str) else f"{entry.origin}, item {number}"
+            yield from _unwrapped(Entry(told, item, entry.file))

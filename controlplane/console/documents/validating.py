@@ -1,19 +1,24 @@
 """Checking documents against their kinds' schemas. Nothing here writes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from controlplane.console.documents import kinds
+from controlplane.console.documents.differences import same
 from controlplane.console.documents.faults import Fault, Invalid
 from controlplane.console.documents.reading import Entry
 from controlplane.errors import Problem, did_you_mean
 from controlplane.kube.objects import Object
+from controlplane.manifests import UNKNOWN_FIELD, Part
 
 _MOST_FAULTS = 50
+_MOST_WARNINGS = 2000
+_LONGEST_MESSAGE = 1000
 _WORDING = {
     "missing": "this field is required",
     "string_type": "expected text; put quotes around a value that YAML reads as something else",
@@ -31,7 +36,7 @@ class Valid:
     name: str
     origin: str
     manifest: Object
-    warnings: Sequence[str]
+    parsed: Part
 
 
 def validate(entries: Sequence[Entry]) -> list[Valid]:
@@ -49,20 +54,25 @@ def validate(entries: Sequence[Entry]) -> list[Valid]:
                 break
             continue
         first = valid.setdefault((document.kind.name, document.name), document)
-        if first.manifest != document.manifest:
+        if not same(first.manifest, document.manifest):
             faults.append(Fault(document.origin, "metadata.name", f"{first.origin} declares it differently"))
     if faults:
         raise Invalid(faults[:_MOST_FAULTS])
     return list(valid.values())
 
 
+def warnings(documents: Sequence[Valid]) -> Iterator[str]:
+    found = (f"{document.origin}: {warning}" for document in documents for warning in document.parsed.warnings())
+    yield from islice(found, _MOST_WARNINGS)
+    if any(found):
+        yield f"there are more warnings than these {_MOST_WARNINGS:,}"
+
+
 def _validated(entry: Entry) -> Valid:
     body = entry.body
     if not isinstance(body, dict):
         raise Invalid.at(entry.origin, "", "expected a mapping with apiVersion, kind and metadata")
-    name = body["metadata"].get("name") if isinstance(body.get("metadata"), dict) else None
-    title = " ".join(part[:253] for part in (body.get("kind"), name) if isinstance(part, str))
-    origin = f"{entry.origin} ({title})" if entry.origin and title else entry.origin or title
+    origin = entry.title
     try:
         kind = _kind_of(body)
         parsed = kind.schemas[body["apiVersion"]].model_validate(body | {"kind": kind.name})
@@ -70,8 +80,9 @@ def _validated(entry: Entry) -> Valid:
     except kinds.FieldError as error:
         raise Invalid.at(origin, error.field, error.message) from None
     except ValidationError as error:
-        raise Invalid([_fault(origin, details) for details in error.errors(include_input=False)]) from None
-    return Valid(kind, str(name), origin, manifest, [f"{origin}: {warning}" for warning in parsed.warnings()])
+        errors = error.errors(include_input=False, include_url=False)[:_MOST_FAULTS]
+        raise Invalid([_fault(origin, details) for details in errors]) from None
+    return Valid(kind, body["metadata"]["name"], origin, manifest, parsed)
 
 
 def _kind_of(body: Object) -> kinds.DocumentKind[Any]:
@@ -92,5 +103,8 @@ def _fault(origin: str, details: ErrorDetails) -> Fault:
     path = "".join(
         f"[{part}]" if isinstance(part, int) else f".{part[:100]}" for part in details["loc"] if part != "[key]"
     )
-    message = _WORDING.get(details["type"]) or details["msg"].removeprefix("Value error, ")
+    message = _WORDING.get(details["type"]) or details["msg"].removeprefix("Value error, ")[:_LONGEST_MESSAGE]
+    if details["type"] == UNKNOWN_FIELD:
+        known = details["ctx"]["known"]
+        message += did_you_mean(str(details["loc"][-1]), known) or f"; the fields here are {', '.join(known)}"
     return Fault(origin, path.lstrip("."), message.replace("Input should be", "expected"))

@@ -3,7 +3,8 @@
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Any
 
 import yaml
@@ -11,13 +12,33 @@ from yaml.constructor import SafeConstructor
 from yaml.resolver import Resolver
 
 MOST_DEPTH = 64
-MOST_VALUES = 500_000
+MOST_VALUES = 300_000
 MOST_CHARACTERS = 32 * 1024 * 1024
 
 _TAG = "tag:yaml.org,2002:"
 _NOT_STORABLE = re.compile("[\x00\ud800-\udfff]")
+_RESOLVER, _CONSTRUCTOR = Resolver(), SafeConstructor()
+_TYPED: dict[str, Callable[[Any], Any]] = {
+    f"{_TAG}null": _CONSTRUCTOR.construct_yaml_null,
+    f"{_TAG}bool": _CONSTRUCTOR.construct_yaml_bool,
+    f"{_TAG}int": _CONSTRUCTOR.construct_yaml_int,
+    f"{_TAG}float": _CONSTRUCTOR.construct_yaml_float,
+}
+_KNOWN_TAGS = {None, *_TYPED, f"{_TAG}str", f"{_TAG}map", f"{_TAG}seq"}
+_JSON_START = re.compile(r"\s*+[\[{]")
+_JSON_VALUE = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[{]|[^\s,:\]}"\[{]++')
+# libyaml compares each of these with all before it.
+_TAG_DIRECTIVE = re.compile("%TAG[ \t](?<![^\r\n\x85\u2028\u2029]%TAG.)")
+_QUOTE_STAR = 'put quotes around text that starts with "*"'
+_HINTS = {
+    "while scanning an alias": _QUOTE_STAR,
+    "while scanning for the next token": "indent with spaces, not tabs, and put quotes around text that starts with a sign",
+    "mapping values are not allowed in this context": 'check the indents and spaces, and quote text that holds ": "',
+}
 _TOO_DEEP = f"it is nested more than {MOST_DEPTH} deep"
-_TOO_MUCH = f"it holds more than {MOST_VALUES:,} values or {MOST_CHARACTERS:,} characters, with aliases expanded"
+_TOO_MUCH = (
+    f"it holds more than {MOST_VALUES:,} keys and values or {MOST_CHARACTERS:,} characters, with aliases expanded"
+)
 
 
 class Reader:
@@ -28,6 +49,8 @@ class Reader:
         self._characters_left = MOST_CHARACTERS
 
     def documents(self, text: str) -> Iterator[Any]:
+        if _JSON_START.match(text) and any(islice(_JSON_VALUE.finditer(text), self._values_left, None)):
+            raise ValueError(_TOO_MUCH)
         try:
             # Nearly all JSON is YAML too, but not an escaped emoji, nor 1e3.
             document = json.loads(text, object_pairs_hook=_without_duplicates)
@@ -39,16 +62,22 @@ class Reader:
             yield self._plain(document)
 
     def _yaml_documents(self, text: str) -> Iterator[Any]:
+        if _TAG_DIRECTIVE.search(text):
+            raise ValueError("YAML's %TAG directive is not supported")
         # From events, because the library's own loader takes seconds and its stack to find what is refused here.
         self._events: Iterator[Any] = yaml.parse(text, yaml.CSafeLoader)
         try:
             for event in self._events:
                 if isinstance(event, yaml.DocumentStartEvent):
+                    self._count_events(2)
                     self._anchors: dict[str, Any] = {}
                     yield self._node(next(self._events), 0)
         except yaml.MarkedYAMLError as error:
             line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-            raise ValueError(f"{line}{error.problem} {error.context or ''}".strip()) from None
+            hint = _HINTS.get(error.context or error.problem or "")
+            raise ValueError(
+                f"{line}{error.problem} {error.context or ''}".strip() + (f"; {hint}" if hint else "")
+            ) from None
         except yaml.YAMLError:
             raise ValueError("it has control characters, so it is not YAML or JSON") from None
 
@@ -59,8 +88,10 @@ class Reader:
         value: Any
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
-                raise _at(event, f"*{event.anchor} refers to no earlier anchor")
+                raise _at(event, f"*{event.anchor!s:.100} refers to no earlier anchor; {_QUOTE_STAR}")
             return self._anchors[event.anchor]
+        if event.tag not in _KNOWN_TAGS:
+            raise _at(event, f'{event.tag[:100]} is read as a YAML tag; put quotes around text that starts with "!"')
         if isinstance(event, yaml.ScalarEvent):
             value = _scalar(event)
         elif isinstance(event, yaml.SequenceStartEvent):
@@ -75,10 +106,11 @@ class Reader:
         own: dict[str, Any] = {}
         inherited: dict[str, Any] = {}
         for key in self._until(yaml.MappingEndEvent):
+            self._count_events(1)
             if not isinstance(key, yaml.ScalarEvent):
-                raise _at(key, "a key must be plain text")
+                raise _at(key, 'a key must be plain text; put quotes around text that starts with "{{"')
             if key.value in own:
-                raise _at(key, f'duplicate key "{key.value}"; if a new document starts here, put --- before it')
+                raise _at(key, f'duplicate key "{key.value[:100]}"; if a new document starts here, put --- before it')
             value = self._node(next(self._events), depth)
             if key.value != "<<" or key.style:
                 own[key.value] = value
@@ -116,28 +148,28 @@ class Reader:
                 raise ValueError("a text holds a NUL or half a Unicode character")
             case int() | float() if not (abs(value) < 2**63 and math.isfinite(value)):
                 raise ValueError("a number is infinite or too large; put quotes around it")
+            case float():
+                # As PostgreSQL gives them back: large ones whole, and zero without a sign.
+                return int(value) if abs(value) >= 1e16 else value + 0
         return value
 
 
 def _scalar(event: Any) -> Any:
-    tag = event.tag or Resolver().resolve(yaml.ScalarNode, event.value, event.implicit)  # type: ignore[no-untyped-call]
-    kind = tag.removeprefix(_TAG)
-    if event.tag and kind not in ("str", "null", "bool", "int", "float"):
-        raise _at(event, f'{event.tag} is read as a YAML tag; put quotes around text that starts with "!"')
     # Dates stay text, and so does 02:30, as they do for Kubernetes and Helm.
-    if kind not in ("null", "bool", "int", "float") or ":" in event.value:
+    if ":" in event.value:
         return event.value
+    tag = event.tag or _RESOLVER.resolve(yaml.ScalarNode, event.value, event.implicit)  # type: ignore[no-untyped-call]
     try:
-        return SafeConstructor().construct_object(yaml.ScalarNode(tag, event.value))
+        return _TYPED[tag](yaml.ScalarNode(tag, event.value)) if tag in _TYPED else event.value
     except (KeyError, IndexError, ValueError):
-        raise _at(event, f"expected a value of type {kind}") from None
+        raise _at(event, f"it can't be read as {tag.removeprefix(_TAG)}; put quotes around text") from None
 
 
 def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     mapping = {}
     for key, value in pairs:
         if key in mapping:
-            raise ValueError(f'duplicate key "{key}"')
+            raise ValueError(f'duplicate key "{key[:100]}"')
         mapping[key] = value
     return mapping
 

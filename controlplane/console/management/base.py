@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from django.core.management.base import BaseCommand
 
+from controlplane import terminal
 from controlplane.arguments import Parser
 from controlplane.console import database
-from controlplane.logs import one_line
 
 
 class Command(BaseCommand):
@@ -33,9 +33,7 @@ class Command(BaseCommand):
         raise NotImplementedError
 
     def say(self, line: str = "") -> None:
-        print(one_line(line), flush=True)
+        terminal.say(line)
 
     def table(self, rows: Sequence[Sequence[str]]) -> None:
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        for row in rows:
-            self.say("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+        terminal.table(rows)

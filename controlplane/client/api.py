@@ -1,0 +1,64 @@
+"""The API as a command sees it, wherever it runs."""
+
+import json
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlencode
+
+from controlplane.errors import Problem
+
+# From a method, a path with its query, and a body, to a status and a body.
+Transport = Callable[[str, str, bytes], tuple[int, bytes]]
+
+
+class Unavailable(Problem):
+    """The server gave no answer of its own, and a later try may get one."""
+
+
+@dataclass(frozen=True)
+class Api:
+    send: Transport
+    # Empty when the API runs in this process.
+    url: str = ""
+
+    def call(self, method: str, route: str, body: bytes = b"", /, **parameters: str | int | None) -> Any:
+        """A parameter that is None or False is left out."""
+        given = {name: value for name, value in parameters.items() if value is not None and value is not False}
+        query = urlencode({name: "true" if value is True else value for name, value in given.items()}, errors="replace")
+        status, content = self.send(method, f"/api/v1/{route}/?{query}".removesuffix("?"), body)
+        try:
+            answer = json.loads(content)
+        except ValueError:
+            answer = None
+        if not isinstance(answer, dict) or (status >= 300 and "detail" not in answer):
+            raise self._strange(status)
+        if status in (401, 403):
+            raise Problem(f"{self.url} refuses MIRRORPLANE_TOKEN: {answer['detail']}")
+        if status >= 300:
+            raise (Unavailable if status >= 500 else Problem)(answer["detail"])
+        return answer
+
+    def _strange(self, status: int) -> Problem:
+        if status >= 500:
+            return Unavailable(f"{self.url} answered with HTTP {status}; see its log, or that of a proxy before it")
+        if status == 413:
+            return Problem(f"a proxy before {self.url} refuses a body this large; raise its limit to 16 MiB")
+        return Problem(f"{self.url} answered with HTTP {status}, and not as mirrorplane does; check MIRRORPLANE_URL")
+
+
+def connect() -> Api:
+    url, token = (os.environ.get(f"MIRRORPLANE_{name}", "").strip() for name in ("URL", "TOKEN"))
+    if url and token:
+        from controlplane.client.remote import Remote
+
+        remote = Remote(url, token)
+        return Api(remote.send, remote.url)
+    if url or token:
+        # A pipeline that lost one of them must not succeed against a new, empty database of its own.
+        given, missing = ("URL", "TOKEN") if url else ("TOKEN", "URL")
+        raise Problem(f"MIRRORPLANE_{given} is set but MIRRORPLANE_{missing} is not; set both, or neither")
+    from controlplane.client.local import transport
+
+    return Api(transport())

@@ -1,0 +1,32 @@
+from collections.abc import Sequence
+
+from controlplane.arguments import Parser
+from controlplane.client import output
+from controlplane.client.api import connect
+from controlplane.client.files import documents_in
+from controlplane.console.documents.reading import as_list
+
+
+def run(arguments: Sequence[str]) -> None:
+    parser = Parser(prog="mirrorplane apply", description="Create or change documents: all of them, or none.")
+    parser.add_argument(
+        "-f",
+        "--filename",
+        dest="paths",
+        action="extend",
+        nargs="+",
+        required=True,
+        metavar="FILE|DIR|-",
+        help="YAML or JSON; a folder is read with its subfolders; may be repeated",
+    )
+    parser.add_argument("--set", metavar="NAME", help="record that these documents belong to this set")
+    parser.add_argument("--prune", action="store_true", help="delete the set's other documents, but never a seed")
+    output.add_change_options(parser)
+    options = parser.parse_args(arguments)
+    if options.prune and options.set is None:
+        parser.error("--prune needs --set NAME")
+    body = as_list(documents_in(options.paths))
+    result = connect().call(
+        "POST", "apply", body, dry_run=options.dry_run, confirm=options.yes, set=options.set, prune=options.prune
+    )
+    output.show_changes(result, options.output)

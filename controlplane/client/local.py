@@ -1,0 +1,31 @@
+"""Requests to the API's own views in this process, which need the database but no server."""
+
+from controlplane.client.api import Transport
+from controlplane.startup import django_running
+
+
+def transport() -> Transport:
+    with django_running():
+        from controlplane.console import database
+
+        database.require_tables()
+    return _send
+
+
+def _send(method: str, path: str, body: bytes) -> tuple[int, bytes]:
+    from django.conf import settings
+    from django.urls import resolve
+    from rest_framework.test import APIRequestFactory, force_authenticate
+
+    from controlplane.console import audit
+    from controlplane.console.models import Role, Token
+
+    # Links to further pages are built from the host, which has to be an allowed one.
+    host = settings.ALLOWED_HOSTS[0].lstrip(".").replace("*", "localhost")
+    request = APIRequestFactory().generic(method, path, body.decode(), "application/json", HTTP_HOST=host)
+    # Whoever can open the database can do anything to it.
+    force_authenticate(request, Token(name=audit.COMMAND_LINE, role=Role.ADMIN))  # type: ignore[arg-type]
+    with django_running():
+        view = resolve(request.path)
+        response = view.func(request, *view.args, **view.kwargs).render()
+    return response.status_code, response.content

@@ -1,0 +1,35 @@
+"""Which set each document belongs to. The caller holds the transaction."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from controlplane.console.documents.kinds import DocumentKind, all_kinds
+from controlplane.console.documents.models import SetMember
+from controlplane.console.documents.validating import Valid
+
+
+def enrol(set_name: str, documents: Sequence[Valid]) -> list[str]:
+    """Returns a warning for each document that this takes from another set."""
+    members = {(member.kind, member.name): member for member in SetMember.objects.all()}
+    new, warnings = [], []
+    for document in documents:
+        if not (member := members.get((document.kind.name, document.name))):
+            new.append(SetMember(set_name=set_name, kind=document.kind.name, name=document.name))
+        elif member.set_name != set_name:
+            warnings.append(f"{member} moves from the set {member.set_name} to the set {set_name}")
+            member.set_name = set_name
+            member.save()
+    SetMember.objects.bulk_create(new)
+    return warnings
+
+
+def leavers(set_name: str, documents: Sequence[Valid]) -> list[tuple[DocumentKind[Any], str]]:
+    """The members that `documents` no longer has, those of the last registered kind first."""
+    staying = {(document.kind.name, document.name) for document in documents}
+    leaving = sorted(set(SetMember.objects.filter(set_name=set_name).values_list("kind", "name")) - staying)
+    return [(kind, name) for kind in reversed(all_kinds()) for of_kind, name in leaving if of_kind == kind.name]
+
+
+def forget(kind: DocumentKind[Any], name: str) -> None:
+    """So that no prune deletes a later document of the same name."""
+    SetMember.objects.filter(kind=kind.name, name=name).delete()

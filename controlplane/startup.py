@@ -1,0 +1,23 @@
+"""Starting Django for a command. Importing this module does not."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+
+from controlplane.errors import Problem
+
+
+@contextlib.contextmanager
+def django_running() -> Iterator[None]:
+    import django
+    from django.apps import apps
+    from django.db import OperationalError
+
+    if not apps.ready:
+        os.environ["DJANGO_SETTINGS_MODULE"] = "controlplane.settings"
+        django.setup()
+    try:
+        yield
+    except OperationalError as error:
+        cause = str(error).partition("\n")[0]
+        raise Problem(f"the database can't be used ({cause}); check MIRRORPLANE_DATABASE_URL or _DATA_DIR") from None
