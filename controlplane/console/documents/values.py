@@ -32,7 +32,7 @@ _TAG_DIRECTIVE = re.compile("%TAG[ \t](?<![^\r\n\x85\u2028\u2029]%TAG.)")
 _QUOTE_STAR = 'put quotes around text that starts with "*"'
 _HINTS = {
     "while scanning an alias": _QUOTE_STAR,
-    "while scanning for the next token": "indent with spaces, not tabs, and put quotes around text that starts with a sign",
+    "while scanning for the next token": "indent with spaces, not tabs, and quote text that starts with a sign",
     "mapping values are not allowed in this context": 'check the indents and spaces, and quote text that holds ": "',
 }
 _TOO_DEEP = f"it is nested more than {MOST_DEPTH} deep"
