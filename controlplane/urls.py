@@ -1,10 +1,13 @@
 from django.contrib import admin
-from django.urls import include, path
+from django.urls import include, path, re_path
 from django.views.generic import RedirectView
+from drf_spectacular.views import SpectacularSwaggerView
 from rest_framework.routers import DefaultRouter
 
 import mirrors.api
 import seeds.api
+from controlplane.console import refusals
+from controlplane.console.admin import applying
 from controlplane.console.api import documents, views
 
 router = DefaultRouter()
@@ -13,9 +16,16 @@ for route, viewset in (mirrors.api.ROUTES | seeds.api.ROUTES | views.ROUTES).ite
     router.register(route, viewset, basename=route)
 
 urlpatterns = [
-    path("", RedirectView.as_view(pattern_name="admin:index")),
+    # The sidebar leads everywhere, so Django's page for each app is left out.
+    re_path(r"^(?:admin/(?:console|mirrors|seeds)/)?$", RedirectView.as_view(pattern_name="admin:index")),
+    path("admin/apply/", admin.site.admin_view(applying.view), name="apply"),
     path("admin/", admin.site.urls),
     path("api/v1/", include(documents.urlpatterns)),
     path("api/v1/", include(router.urls)),
+    path("api/schema/", views.OpenApi.as_view(), name="schema"),
+    path("api/docs/", SpectacularSwaggerView.as_view(), name="api-docs"),
     path("metrics", views.Metrics.as_view()),
 ]
+
+handler400, handler403 = refusals.bad_request, refusals.forbidden
+handler404, handler500 = refusals.not_found, refusals.broken

@@ -2,21 +2,46 @@ from typing import Any
 
 from django.db.models import Q, QuerySet
 from django_filters import rest_framework as filters
+from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
 
+from controlplane.console.api.lists import check_parameters
 from controlplane.console.api.resources import DocumentResource, DocumentSerializer, ManifestPart, Resource
+from controlplane.console.models import Role, has_role
+from controlplane.names import HUB
 from mirrors import documents
 from mirrors.actions import SOURCE_ACTIONS
+from mirrors.explaining import Explanation, Verdict, explain
 from mirrors.models import Kind, Mirror, MirrorPolicy, MirrorSource, Source
+from mirrors.showing import written_options
 
 
 class SourceSerializer(serializers.ModelSerializer[Source]):
     kind = serializers.CharField(source="kind.name")
+    options = serializers.SerializerMethodField()
     declared_by = serializers.CharField(source="declaration.name", allow_null=True)
 
     class Meta:
         model = Source
         fields = ["id", "kind", "namespace", "name", "state", "reason", "paused", "options", "declared_by"]
+
+    def get_options(self, source: Source) -> dict[str, str]:
+        return written_options(source, to_admin=has_role(self.context["request"].user, Role.ADMIN))
+
+
+class PlaceSerializer(serializers.Serializer[Any]):
+    namespace = serializers.CharField(max_length=63)
+    cluster = serializers.CharField(max_length=63, default=HUB)
+
+
+class ExplanationSerializer(serializers.Serializer[Explanation]):
+    verdict = serializers.ChoiceField(list(map(str, Verdict)))
+    reason = serializers.CharField()
+    mirror = serializers.IntegerField(source="mirror.pk", allow_null=True)
+    retry_at = serializers.DateTimeField(allow_null=True)
 
 
 class KindFilter(filters.CharFilter):  # type: ignore[misc]
@@ -45,6 +70,16 @@ class Sources(Resource):
     filterset_class = SourceFilters
     manual_actions = SOURCE_ACTIONS
 
+    @extend_schema(parameters=[PlaceSerializer], responses=ExplanationSerializer)
+    @action(detail=True)
+    def explain(self, request: Request, pk: str) -> Response:
+        """Why the source is, or isn't, in a namespace."""
+        place = PlaceSerializer(data=request.query_params)
+        check_parameters(request, list(place.fields))
+        place.is_valid(raise_exception=True)
+        cluster, namespace = (place.validated_data[name].lower() for name in ("cluster", "namespace"))
+        return Response(ExplanationSerializer(explain(self.get_object(), cluster, namespace)).data)
+
 
 class MirrorSerializer(serializers.ModelSerializer[Mirror]):
     source = serializers.IntegerField(source="fan_out.source_id")  # type: ignore[assignment]
@@ -67,7 +102,7 @@ class MirrorSerializer(serializers.ModelSerializer[Mirror]):
 
 
 class MirrorFilters(filters.FilterSet):  # type: ignore[misc]
-    source = filters.NumberFilter("fan_out__source")
+    source = filters.NumberFilter("fan_out__source__id")
     cluster = filters.CharFilter("fan_out__cluster")
 
     class Meta:

@@ -1,8 +1,9 @@
-"""How mirroring stands, for `status` and the dashboard."""
+"""How mirroring stands, for `status`, the dashboard and the metrics."""
 
 from django.db.models import Q
 
-from controlplane.console.findings import Finding, Report, count_states
+from controlplane.backoff import FAILURES_TO_OPEN
+from controlplane.console.findings import Breaker, Finding, Report, count_states
 from mirrors.models import Kind, KindState, Mirror, Source
 from mirrors.rules.records import MirrorState
 from mirrors.rules.summary import SourceState
@@ -14,13 +15,24 @@ def report(most: int) -> Report:
     )
     # A granted kind whose CRD isn't installed yet is no trouble. One whose watch fails is.
     kinds = Kind.objects.filter(Q(reason__startswith="forbidden") | Q(reason__startswith="its watch fails"))
-    troubled: list[Kind | Source] = [*kinds[:most], *sources.select_related("kind")[:most]]
+    tripped = Mirror.objects.filter(state=MirrorState.FAILED, failures__gte=FAILURES_TO_OPEN)
     return Report(
-        {
+        counts={
             "sources": count_states(Source, SourceState),
             "mirrors": count_states(Mirror, MirrorState),
             "kinds": count_states(Kind, [KindState.SOURCE_ONLY, KindState.FULLY_REGISTERED]),
         },
-        [Finding(row, row.state, row.reason) for row in troubled],
-        sources.count() + kinds.count(),
+        findings=[
+            *(Finding(kind, kind.state, kind.reason) for kind in kinds[:most]),
+            *map(_finding, sources.select_related("kind")[:most]),
+        ],
+        total=sources.count() + kinds.count(),
+        models={"sources": Source, "mirrors": Mirror, "kinds": Kind},
+        breakers=[Breaker(row, row.reason, row.retry_at) for row in tripped.select_related("fan_out")[:most]],
+        open_breakers={"mirror": tripped.count()},
     )
+
+
+def _finding(source: Source) -> Finding:
+    """A refusal stands until the object is edited, so trying again is no remedy for it."""
+    return Finding(source, source.state, source.reason, "" if source.state == SourceState.REFUSED else "sync")

@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 from django.db.models import Model
 
 from controlplane.console import audit
+from controlplane.console.models import Role
 from controlplane.engine.locks import exclusive
 from controlplane.errors import Problem
 
@@ -33,6 +34,9 @@ class Action(Generic[M]):
     run: Callable[[M], object]
     # Whether a row's page shows the button.
     offered: Callable[[M], bool] = lambda _row: True
+    role: Role = Role.OPERATOR
+    # Whether its button warns.
+    drastic: bool = False
 
 
 def perform(action: Action[M], row: M, actor: object) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from django.db.models import Count, Model
 
@@ -13,6 +14,17 @@ class Finding:
     row: Model
     state: str
     cause: str
+    # The name of the row's action that is most likely to help, if any does.
+    action: str = ""
+
+
+@dataclass(frozen=True)
+class Breaker:
+    """Something that failed so often in a row that it is left alone for a while."""
+
+    row: Model
+    cause: str
+    until: datetime | None
 
 
 @dataclass(frozen=True)
@@ -22,6 +34,11 @@ class Report:
     # The first few, and how many there are in all.
     findings: Sequence[Finding] = ()
     total: int = 0
+    # For each noun in `counts`, whose list shows them.
+    models: dict[str, type[Model]] = field(default_factory=dict)
+    # The first few, and how many are open for each sort of thing.
+    breakers: Sequence[Breaker] = ()
+    open_breakers: dict[str, int] = field(default_factory=dict)
 
 
 # Each takes how many findings of a sort are wanted at most.
@@ -34,6 +51,9 @@ def overview(most: int) -> Report:
         {noun: states for report in reports for noun, states in report.counts.items()},
         [finding for report in reports for finding in report.findings],
         sum(report.total for report in reports),
+        {noun: model for report in reports for noun, model in report.models.items()},
+        [breaker for report in reports for breaker in report.breakers],
+        {sort: number for report in reports for sort, number in report.open_breakers.items()},
     )
 
 

@@ -22,9 +22,10 @@ class BearerAuthentication(BaseAuthentication):
 
 
 class HasRole(BasePermission):
-    """Reading takes a viewer. Anything else takes an admin, unless the view has another `writer`."""
+    """Reading takes a viewer and anything else an admin, unless the view has another `reader` or `writer`."""
 
     def has_permission(self, request: Request, view: object) -> bool:
-        needed = Role.VIEWER if request.method in SAFE_METHODS else getattr(view, "writer", Role.ADMIN)
+        reads = request.method in SAFE_METHODS
+        needed = getattr(view, "reader", Role.VIEWER) if reads else getattr(view, "writer", Role.ADMIN)
         self.message = f"this takes the role {needed.value}"
         return has_role(request.user, needed)

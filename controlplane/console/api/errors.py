@@ -3,9 +3,9 @@
 from dataclasses import asdict
 from typing import Any
 
-from rest_framework.exceptions import APIException
-from rest_framework.negotiation import DefaultContentNegotiation
+from rest_framework.exceptions import ValidationError
 from rest_framework.response import Response
+from rest_framework.serializers import as_serializer_error
 from rest_framework.views import exception_handler
 
 from controlplane.console.actions import Conflict
@@ -24,24 +24,16 @@ _CODES = {
 _STATUSES: dict[type[Exception], int] = {Conflict: 409, NotFound: 404, TooLarge: 413}
 
 
-class AlwaysJson(DefaultContentNegotiation):
-    """No Accept header is an error. Prometheus, for one, asks for formats that only its own endpoint has."""
-
-    def select_renderer(self, request: Any, renderers: Any, format_suffix: Any = None) -> tuple[Any, str]:
-        return renderers[0], renderers[0].media_type
-
-
 def error_body(status: int, detail: str, faults: list[Fault] | None = None) -> dict[str, Any]:
     return {"code": _CODES.get(status, "error"), "detail": detail, "errors": [asdict(fault) for fault in faults or ()]}
 
 
 def handle(error: Exception, context: dict[str, Any]) -> Response | None:
-    if isinstance(error, APIException) and isinstance(error.detail, dict):
-        error = Invalid(
-            [Fault("", str(field), " ".join(map(str, messages))) for field, messages in error.detail.items()]
-        )
+    if isinstance(error, ValidationError):
+        by_field = as_serializer_error(error)
+        error = Invalid([Fault("", str(field), " ".join(map(str, messages))) for field, messages in by_field.items()])
     if isinstance(error, Problem):
-        status = _STATUSES.get(type(error), 400)
+        status = next((status for sort, status in _STATUSES.items() if isinstance(error, sort)), 400)
         return Response(error_body(status, str(error), _faults(error)), status)
     if response := exception_handler(error, context):
         response.data = error_body(response.status_code, str(response.data["detail"]))

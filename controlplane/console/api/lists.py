@@ -18,6 +18,12 @@ class Pages(PageNumberPagination):
     page_size_query_param = "page_size"
     max_page_size = 1000
 
+    def get_page_size(self, request: Request) -> int | None:
+        asked = request.query_params.get("page_size", "1").strip()
+        if not asked.isdecimal() or not asked.strip("0"):
+            raise Invalid.at("", "page_size", "expected a whole number above 0")
+        return super().get_page_size(request)
+
 
 class StrictFilters(DjangoFilterBackend):  # type: ignore[misc]
     """An unknown, empty or repeated filter is an error, so that a typo never selects more than was meant."""

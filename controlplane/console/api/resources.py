@@ -38,7 +38,7 @@ def _endpoint(action: Action[Any]) -> Callable[..., Response]:
         return Response(self.get_serializer(self.get_queryset().filter(pk=row.pk).first() or row).data)
 
     post.__name__, post.__doc__ = action.name, action.explanation
-    return decorators.action(["post"], detail=True, writer=Role.OPERATOR)(post)
+    return decorators.action(["post"], detail=True, writer=action.role)(post)
 
 
 def entries_of(request: Request) -> list[reading.Entry]:

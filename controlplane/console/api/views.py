@@ -2,17 +2,29 @@
 
 import prometheus_client
 from django.http import HttpResponse
+from django_filters import rest_framework as filters
+from drf_spectacular.views import SpectacularAPIView
 from rest_framework import serializers
+from rest_framework.negotiation import DefaultContentNegotiation
 from rest_framework.request import Request
 from rest_framework.views import APIView
 
+from controlplane.console import accounts, metrics
 from controlplane.console.api.resources import Resource
-from controlplane.console.models import AuditEvent
+from controlplane.console.models import AuditEvent, Role, Token
 
 
 class Metrics(APIView):
+    schema = None
+
     def get(self, request: Request) -> HttpResponse:
-        return HttpResponse(prometheus_client.generate_latest(), prometheus_client.CONTENT_TYPE_LATEST)
+        return HttpResponse(metrics.exposition(), prometheus_client.CONTENT_TYPE_PLAIN_0_0_4)
+
+
+class OpenApi(SpectacularAPIView):
+    """YAML, or JSON for a caller who asks for that."""
+
+    content_negotiation_class = DefaultContentNegotiation
 
 
 class EventSerializer(serializers.ModelSerializer[AuditEvent]):
@@ -21,12 +33,36 @@ class EventSerializer(serializers.ModelSerializer[AuditEvent]):
         fields = ["id", "time", "actor", "action", "object", "message"]
 
 
+class EventFilters(filters.FilterSet):  # type: ignore[misc]
+    since = filters.IsoDateTimeFilter("time", "gte")
+
+    class Meta:
+        model = AuditEvent
+        fields = ["actor", "action", "object"]
+
+
 class Events(Resource):
     """Who did what, newest first."""
 
     queryset = AuditEvent.objects.all()
     serializer_class = EventSerializer
-    filterset_fields = ["actor", "action", "object"]
+    filterset_class = EventFilters
 
 
-ROUTES: dict[str, type[Resource]] = {"events": Events}
+class TokenSerializer(serializers.ModelSerializer[Token]):
+    class Meta:
+        model = Token
+        fields = ["id", "name", "role", "created_at", "expires_at"]
+
+
+class Tokens(Resource):
+    """The tokens that exist, for admins. Their secrets are not stored."""
+
+    queryset = Token.objects.all()
+    serializer_class = TokenSerializer
+    filterset_fields = ["name", "role"]
+    reader = Role.ADMIN
+    manual_actions = [accounts.REVOKE]
+
+
+ROUTES: dict[str, type[Resource]] = {"events": Events, "tokens": Tokens}

@@ -1,24 +1,63 @@
 import argparse
+from datetime import timedelta
 
 from django.core.exceptions import ValidationError
 
-from controlplane.console import audit
+from controlplane import environment
+from controlplane.console import accounts, audit
+from controlplane.console.actions import perform
 from controlplane.console.management import base
 from controlplane.console.models import Role, Token
-from controlplane.errors import Problem
+from controlplane.errors import Problem, did_you_mean
+from controlplane.notation import counted
 
 
 class Command(base.Command):
     help = "Print a new API token, and nothing else. Send it as `Authorization: Bearer TOKEN`."
 
     def declare(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("name", metavar="NAME", help="who the audit log says acted")
-        parser.add_argument("--role", required=True, type=str.lower, choices=Role.values)
+        parser.add_argument("name", metavar="NAME", nargs="?", help="who the audit log says acted")
+        mode = parser.add_mutually_exclusive_group(required=True)
+        mode.add_argument("--role", type=str.lower, choices=Role.values)
+        mode.add_argument("--list", action="store_true", help="list the tokens instead")
+        mode.add_argument("--revoke", action="store_true", help="revoke every token of that name instead")
+        parser.add_argument("--expires", type=_lifetime, metavar="DURATION", help="such as 720h; by default, never")
 
     def run(self, options: argparse.Namespace) -> None:
-        try:
-            secret = Token.issue(options.name, options.role)
-        except ValidationError:
-            raise Problem("a token's name has 1 to 150 letters, digits and @ . + - _") from None
-        audit.record(audit.COMMAND_LINE, "create", f"token {options.name}", f"role {options.role}")
-        self.say(secret)
+        if options.expires and not options.role:
+            raise Problem("--expires is for a new token, so it needs --role")
+        if options.list:
+            self._list(options.name)
+        elif options.name is None:
+            raise Problem("name the token; see mirrorplane token --help")
+        elif options.revoke:
+            self._revoke(options.name)
+        else:
+            try:
+                self.say(accounts.issue_token(options.name, options.role, options.expires, audit.COMMAND_LINE))
+            except ValidationError:
+                raise Problem("a token's name has 1 to 150 letters, digits and @ . + - _") from None
+
+    def _list(self, name: str | None) -> None:
+        rows = [
+            (token.name, token.role, *(f"{time:%Y-%m-%dT%H:%M:%SZ}" if time else "never" for time in times))
+            for token in (Token.objects.filter(name=name) if name else Token.objects.all())
+            for times in [(token.created_at, token.expires_at)]
+        ]
+        self.table([("NAME", "ROLE", "CREATED", "EXPIRES"), *rows])
+
+    def _revoke(self, name: str) -> None:
+        if not (tokens := list(Token.objects.filter(name=name))):
+            raise Problem(
+                f'there is no token "{name}"{did_you_mean(name, Token.objects.values_list("name", flat=True))}'
+            )
+        for token in tokens:
+            perform(accounts.REVOKE, token, audit.COMMAND_LINE)
+        self.say(f"Revoked {counted(len(tokens), 'token')} named {name}.")
+
+
+def _lifetime(text: str) -> timedelta:
+    try:
+        return environment.period(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None

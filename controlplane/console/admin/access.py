@@ -1,0 +1,132 @@
+"""People and tokens. Only admins see these pages."""
+
+from datetime import timedelta
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.contrib.auth import password_validation, update_session_auth_hash
+from django.contrib.auth.models import Group
+from django.core.exceptions import PermissionDenied
+from django.http import HttpRequest, HttpResponse
+from django.utils import timezone
+from unfold import widgets
+from unfold.admin import ModelAdmin
+
+from controlplane.console import accounts, audit
+from controlplane.console.admin import cells
+from controlplane.console.admin.panels import Facts, Panel, page
+from controlplane.console.admin.rows import RowAdmin
+from controlplane.console.models import Role, Token, User, has_role
+
+_ROLES = "A viewer reads, an operator also runs actions, and an admin also changes documents and access."
+
+if admin.site.is_registered(Group):
+    admin.site.unregister(Group)
+
+
+class UserForm(forms.ModelForm[User]):
+    new_password = forms.CharField(
+        required=False,
+        strip=False,
+        widget=widgets.UnfoldAdminPasswordWidget({"autocomplete": "new-password"}),
+        help_text="At least 12 characters. Left empty, an existing password stays.",
+    )
+
+    class Meta:
+        model = User
+        fields = ["username", "role", "is_active"]
+        help_texts = {"role": _ROLES}
+
+    def clean_new_password(self) -> str:
+        password: str = self.cleaned_data["new_password"]
+        if password or not self.instance.pk:
+            password_validation.validate_password(password)
+        return password
+
+
+@admin.register(User)
+class UserAdmin(ModelAdmin):  # type: ignore[misc]
+    """Nobody can demote, disable or delete themselves, so an admin always remains."""
+
+    form = UserForm
+    actions = None
+    list_display = ["username", "role", "is_active", "last_seen"]
+    search_fields = ["username"]
+    change_list_template = "console/list.html"
+
+    @admin.display(description="last login", ordering="last_login")
+    def last_seen(self, user: User) -> str:
+        return cells.when(user.last_login)
+
+    def get_readonly_fields(self, request: HttpRequest, obj: User | None = None) -> list[str]:
+        return [] if not obj else ["username", "role", "is_active"] if obj == request.user else ["username"]
+
+    def has_delete_permission(self, request: HttpRequest, obj: User | None = None) -> bool:
+        return has_role(request.user, Role.ADMIN) and obj != request.user
+
+    def save_model(self, request: HttpRequest, obj: User, form: UserForm, change: bool) -> None:
+        accounts.save_user(obj, form.cleaned_data["new_password"], request.user)
+        if obj == request.user:
+            update_session_auth_hash(request, obj)
+
+    def delete_model(self, request: HttpRequest, obj: User) -> None:
+        audit.record(request.user, "delete", obj)
+        obj.delete()
+
+    def _leave_to_the_audit_log(self, *_: object) -> None:
+        """Django's own log has no retention, and would say the same."""
+
+    log_addition = log_change = log_deletions = _leave_to_the_audit_log
+
+
+class TokenForm(forms.Form):
+    name = Token._meta.get_field("name").formfield(
+        widget=widgets.UnfoldAdminTextInputWidget,
+        validators=Token._meta.get_field("name").validators,
+        help_text="Who the audit log says acted.",
+    )
+    role = forms.ChoiceField(choices=Role.choices, widget=widgets.UnfoldAdminSelectWidget, help_text=_ROLES)
+    days = forms.IntegerField(
+        label="Expires after, in days",
+        required=False,
+        initial=90,
+        min_value=1,
+        max_value=36500,
+        widget=widgets.UnfoldAdminIntegerFieldWidget,
+        help_text="Left empty, it never expires.",
+    )
+
+
+@admin.register(Token)
+class TokenAdmin(RowAdmin[Token]):
+    reader = Role.ADMIN
+    manual_actions = [accounts.REVOKE]
+    list_display = ["name", "role", "state_badge", "created", "expires"]
+    search_fields = ["name"]
+    when_empty = "A token lets a script or Prometheus call the API."
+
+    def standing(self, row: Token) -> tuple[str, str]:
+        return "expired" if row.expires_at and row.expires_at <= timezone.now() else "active", ""
+
+    def created(self, token: Token) -> str:
+        return cells.when(token.created_at)
+
+    def expires(self, token: Token) -> str:
+        return cells.when(token.expires_at) if token.expires_at else "never"
+
+    def panels(self, request: HttpRequest, row: Token) -> list[Panel]:
+        return [Facts("Token", {"Role": row.role, "Created": self.created(row), "Expires": self.expires(row)})]
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return has_role(request.user, Role.ADMIN)
+
+    def add_view(self, request: HttpRequest, *_: Any, **__: Any) -> HttpResponse:
+        """The secret is in this one response, and in no cookie, session or redirect."""
+        if not self.has_add_permission(request):
+            raise PermissionDenied
+        form, secret = TokenForm(request.POST if request.method == "POST" else None), ""
+        if form.is_valid():
+            name, role, days = (form.cleaned_data[field] for field in ("name", "role", "days"))
+            secret = accounts.issue_token(name, role, timedelta(days=days) if days else None, request.user)
+        return page(request, "console/token.html", "New token", opts=self.opts, form=form, secret=secret)

@@ -1,0 +1,73 @@
+"""The front page: what needs a person first, then how everything else stands."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import Model
+from django.http import HttpRequest
+from django.utils.text import capfirst
+
+from controlplane.console import findings, vitals
+from controlplane.console.admin import cells
+from controlplane.console.admin.panels import Button, Table, events_table
+from controlplane.console.admin.rows import RowAdmin
+from controlplane.console.models import AuditEvent, Role, has_role
+
+_MOST_OF_A_SORT = 6
+_MOST_EVENTS = 8
+
+
+@dataclass(frozen=True)
+class Tile:
+    noun: str
+    url: str
+    counts: dict[str, int]
+
+    @property
+    def total(self) -> str:
+        return f"{sum(self.counts.values()):,}"
+
+    @property
+    def states(self) -> list[tuple[str, str]]:
+        return [(state, f"{number:,}") for state, number in self.counts.items() if number]
+
+
+def context(request: HttpRequest, given: dict[str, Any]) -> dict[str, Any]:
+    report = findings.overview(_MOST_OF_A_SORT)
+    worst_first = sorted(report.findings, key=lambda finding: cells.tone(finding.state) != "bad")
+    tiles = [Tile(noun, cells.page_url(model), report.counts[noun]) for noun, model in report.models.items()]
+    events = AuditEvent.objects.exclude(action="login")[:_MOST_EVENTS]
+    return given | {
+        "title": "Dashboard",
+        "roles": vitals.roles(),
+        "total": report.total,
+        "unlisted": report.total - len(worst_first),
+        "findings": [
+            (each, each.row._meta.verbose_name, _remedy(request, each.row, each.action)) for each in worst_first
+        ],
+        "tiles": [tile for tile in tiles if any(tile.counts.values())],
+        "is_empty": not any(any(tile.counts.values()) for tile in tiles),
+        "may_apply": has_role(request.user, Role.ADMIN),
+        "panels": [
+            _breakers(report),
+            events_table("Recent events", events, cells.anchor(cells.page_url(AuditEvent), "All events")),
+        ],
+    }
+
+
+def _remedy(request: HttpRequest, row: Model, name: str) -> Button | None:
+    pages = admin.site.get_model_admin(type(row)) if name else None
+    if not isinstance(pages, RowAdmin):
+        return None
+    return next((pages.button(action, row) for action in pages.allowed(request) if action.name == name), None)
+
+
+def _breakers(report: findings.Report) -> Table:
+    rows = [
+        (capfirst(each.row._meta.verbose_name), cells.link(each.row), cells.prose(each.cause), cells.when(each.until))
+        for each in report.breakers
+    ]
+    total = sum(report.open_breakers.values())
+    aside = f"{len(rows)} of {total:,}" if total > len(rows) else ""
+    return Table("Open breakers", ["Of", "Name", "Last error", "Next try"], rows, aside=aside)

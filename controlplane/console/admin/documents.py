@@ -1,0 +1,120 @@
+"""The pages of documents. They are written as YAML and go through `applying`, as in the API."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar, TypeVar
+
+from django.core.exceptions import PermissionDenied
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
+from django.urls import URLPattern
+
+from controlplane.console.admin import applying as editor
+from controlplane.console.admin import cells
+from controlplane.console.admin.panels import Button, Listing, Panel
+from controlplane.console.admin.rows import RowAdmin
+from controlplane.console.documents import applying
+from controlplane.console.documents.exporting import as_yaml
+from controlplane.console.documents.kinds import REMOVAL_OPTIONS, DocumentKind
+from controlplane.console.models import Document, Role, has_role
+from controlplane.errors import Problem
+
+D = TypeVar("D", bound=Document)
+# Each needs a dry run before the question can be asked.
+_MOST_DELETED = 100
+_LONGEST_LINE = 400
+
+
+class DocumentAdmin(RowAdmin[D]):
+    kind: ClassVar[DocumentKind[Any]]
+    search_fields = ["name"]
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return has_role(request.user, Role.ADMIN)
+
+    def panels(self, request: HttpRequest, row: D) -> list[Panel]:
+        to_admin = has_role(request.user, Role.ADMIN)
+        shown = self.kind.shown(row.manifest, to_admin=to_admin)
+        lines = [line[:_LONGEST_LINE] + "…" * (len(line) > _LONGEST_LINE) for line in as_yaml(shown).splitlines()]
+        whole = to_admin or shown == self.kind.shown(row.manifest, to_admin=True)
+        return [Listing("Document", "\n".join(lines), "" if whole else "Some parts are shown only to admins")]
+
+    def buttons(self, request: HttpRequest, row: D) -> list[Button]:
+        changes = [
+            Button("Edit", cells.page_url(self.model, "edit", row.pk)),
+            Button("Delete", cells.page_url(self.model, "remove", rows=row.pk), "danger"),
+        ]
+        return super().buttons(request, row) + (changes if self.has_add_permission(request) else [])
+
+    def get_urls(self) -> list[URLPattern]:
+        own = [self.route("<int:pk>/edit/", self.edit_view, "edit"), self.route("remove/", self.remove_view, "remove")]
+        return own + super().get_urls()
+
+    def get_actions(self, request: HttpRequest) -> dict[str, tuple[Callable[..., HttpResponse], str, str]]:
+        def in_bulk(_admin: object, _request: HttpRequest, rows: Any) -> HttpResponse:
+            keys = ",".join(str(pk) for pk in rows.values_list("pk", flat=True)[: _MOST_DELETED + 1])
+            return HttpResponseRedirect(cells.page_url(self.model, "remove", rows=keys))
+
+        removal = {"delete": (in_bulk, "delete", "Delete")} if self.has_add_permission(request) else {}
+        return super().get_actions(request) | removal
+
+    def add_view(self, request: HttpRequest, *_: object, **__: object) -> HttpResponse:
+        return editor.view(request, f"New {self.kind.name}", self.kind.example, opts=self.opts)
+
+    def edit_view(self, request: HttpRequest, pk: int) -> HttpResponse:
+        if not (row := self.get_object(request, str(pk))):
+            raise Http404
+        return editor.view(request, f"Edit {self.kind.name} {row}", as_yaml(row.manifest), opts=self.opts, original=row)
+
+    def delete_view(self, request: HttpRequest, object_id: str, *_: object, **__: object) -> HttpResponse:
+        return HttpResponseRedirect(cells.page_url(self.model, "remove", rows=object_id))
+
+    def remove_view(self, request: HttpRequest) -> HttpResponse:
+        """A GET shows the dry run. The POST that follows is the confirmation of all that it showed."""
+        if not self.has_add_permission(request):
+            raise PermissionDenied
+        rows, option = self.chosen(request), request.GET.get("how", "")
+        if option and option not in self.kind.removal_options:
+            raise Http404
+        how = frozenset([option] if option else [])
+        if len(rows) > _MOST_DELETED:
+            self.message_user(request, f"Delete at most {_MOST_DELETED} at a time.", "error")
+            return HttpResponseRedirect(cells.page_url(self.model))
+        if request.method == "POST" or not rows:
+            return self.for_each(
+                request,
+                rows,
+                "Delete",
+                lambda row: applying.delete(self.kind, row.name, request.user, how, confirmed=True),
+            )
+        results, refusals = [], []
+        for row in rows:
+            try:
+                results.append(applying.delete(self.kind, row.name, request.user, how, dry_run=True))
+            except Problem as problem:
+                refusals.append(str(problem))
+        return self.confirmation(
+            request,
+            "Delete",
+            rows,
+            explanation="This can't be undone. Below is what a dry run says will happen.",
+            target=request.get_full_path(),
+            drastic=True,
+            ways=self._ways(rows, option),
+            refusals=refusals,
+            panels=editor.effects(results),
+        )
+
+    def _ways(self, rows: list[D], chosen: str) -> list[tuple[str, str, str, bool]]:
+        keys = ",".join(str(row.pk) for row in rows)
+        ways = {"": "remove what it made in the clusters first"} | {
+            option: REMOVAL_OPTIONS[option] for option in self.kind.removal_options
+        }
+        return [
+            (
+                option or "clean up",
+                meaning,
+                cells.page_url(self.model, "remove", rows=keys, how=option),
+                option == chosen,
+            )
+            for option, meaning in ways.items()
+            if self.kind.removal_options
+        ]

@@ -1,0 +1,32 @@
+"""Filters for lists. They are drawn as chips above the table."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from django.contrib.admin import SimpleListFilter
+from django.contrib.admin.options import IncorrectLookupParameters
+from django.db.models import QuerySet
+from django.http import HttpRequest
+
+
+def by(parameter: str, lookup: str = "", choices: Iterable[str] = ()) -> type[SimpleListFilter]:
+    """Filter by one value. Without `choices`, links lead to it, and its chip shows only while it is in use."""
+    offered = [str(choice) for choice in choices]
+
+    class Filter(SimpleListFilter):
+        title = parameter_name = parameter
+        is_open_ended = not offered
+
+        def lookups(self, request: HttpRequest, model_admin: object) -> list[tuple[str, str]]:
+            chosen = self.value()
+            return [(value, value) for value in offered + ([chosen] if chosen and chosen not in offered else [])]
+
+        def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+            if not (chosen := self.value()):
+                return queryset
+            try:
+                return queryset.filter(**{lookup or parameter: chosen})
+            except ValueError as error:
+                raise IncorrectLookupParameters(error) from None
+
+    return Filter

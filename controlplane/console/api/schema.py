@@ -1,0 +1,69 @@
+"""What the OpenAPI schema says beyond what can be read off the serializers."""
+
+from typing import Any
+
+from drf_spectacular.extensions import OpenApiAuthenticationExtension
+from drf_spectacular.openapi import AutoSchema
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import OpenApiParameter, OpenApiResponse
+from rest_framework import serializers
+
+from controlplane.console.documents.kinds import REMOVAL_OPTIONS
+
+_FLAGS = {
+    "dry_run": "answer with what would happen, and change nothing",
+    "confirm": "go ahead with a change that would uninstall from many seeds",
+}
+
+
+class FaultSerializer(serializers.Serializer[Any]):
+    document = serializers.CharField()
+    field = serializers.CharField()
+    message = serializers.CharField()
+
+
+class ErrorSerializer(serializers.Serializer[Any]):
+    code = serializers.CharField(help_text="A stable word, such as invalid, forbidden or conflict.")
+    detail = serializers.CharField()
+    errors = FaultSerializer(many=True)  # type: ignore[assignment]
+
+
+class Bearer(OpenApiAuthenticationExtension):  # type: ignore[no-untyped-call]
+    target_class = "controlplane.console.api.access.BearerAuthentication"
+    name = "token"
+
+    def get_security_definition(self, auto_schema: AutoSchema) -> dict[str, str]:
+        return {"type": "http", "scheme": "bearer"}
+
+
+class Schema(AutoSchema):
+    """An endpoint with no serializer takes and gives a free-form object."""
+
+    view: Any
+
+    def get_override_parameters(self) -> list[Any]:
+        flags = _FLAGS if self._changes_documents() else {}
+        if self.method == "DELETE":
+            flags = flags | {option: REMOVAL_OPTIONS[option] for option in self.view.kind.removal_options}
+        return [OpenApiParameter(name, bool, description=meaning) for name, meaning in flags.items()]
+
+    def get_request_serializer(self) -> Any:
+        if not self._changes_documents():
+            return None
+        return dict.fromkeys(("application/yaml", "application/json"), OpenApiTypes.OBJECT)
+
+    def get_response_serializers(self) -> Any:
+        if self.method == "DELETE":
+            return {
+                200: OpenApiResponse(OpenApiTypes.OBJECT, "It is gone."),
+                202: OpenApiResponse(OpenApiTypes.OBJECT, "It is marked, and goes once it is cleaned up."),
+            }
+        return super().get_response_serializers() if hasattr(self.view, "get_serializer") else OpenApiTypes.OBJECT
+
+    def _get_response_bodies(self, direction: Any = "response") -> Any:
+        error = self._get_response_for_code(OpenApiResponse(ErrorSerializer, "An error."), "4XX", ["application/json"])  # type: ignore[no-untyped-call]
+        return super()._get_response_bodies(direction) | {"4XX": error}
+
+    def _changes_documents(self) -> bool:
+        action = getattr(self.view, "action", None)
+        return self.method != "GET" and action in (None, "create", "update", "partial_update", "destroy")

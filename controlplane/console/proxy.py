@@ -1,0 +1,21 @@
+"""Running behind a proxy that ends TLS."""
+
+from collections.abc import Callable
+from urllib.parse import urlsplit
+
+from django.conf import settings
+from django.http import HttpRequest, HttpResponse
+
+View = Callable[[HttpRequest], HttpResponse]
+
+
+def public_scheme(following: View) -> View:
+    """A request for PUBLIC_URL's host came by its scheme. So no forwarding header has to be trusted."""
+    public = urlsplit(settings.PUBLIC_URL)
+
+    def answer(request: HttpRequest) -> HttpResponse:
+        if public.netloc and request.headers.get("Host", "").lower() == public.netloc:
+            request.META["wsgi.url_scheme"] = public.scheme
+        return following(request)
+
+    return answer

@@ -1,0 +1,59 @@
+"""Errors outside the API's own views. Under /api/ they have the API's shape, and elsewhere they are a page."""
+
+from collections.abc import Callable
+from http import HTTPStatus
+
+from django.conf import settings
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.template.loader import render_to_string
+
+from controlplane.console.api.errors import error_body
+
+View = Callable[[HttpRequest], HttpResponse]
+
+
+def refuse(request: HttpRequest, status: int, detail: str) -> HttpResponse:
+    if request.path.startswith("/api/"):
+        return JsonResponse(error_body(status, detail), status=status)
+    context = {"title": HTTPStatus(status).phrase, "detail": detail}
+    return HttpResponse(render_to_string("console/error.html", context), status=status)
+
+
+def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
+    return refuse(
+        request, 400, "the request is too large or malformed, or its host is not in MIRRORPLANE_ALLOWED_HOSTS"
+    )
+
+
+def forbidden(request: HttpRequest, exception: Exception) -> HttpResponse:
+    return refuse(request, 403, "your role doesn't allow this")
+
+
+def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
+    return refuse(request, 404, "there is nothing at this address")
+
+
+def broken(request: HttpRequest) -> HttpResponse:
+    return refuse(request, 500, "mirrorplane failed; its log says why")
+
+
+def forged(request: HttpRequest, reason: str = "") -> HttpResponse:
+    return refuse(
+        request, 403, "the form is out of date or came from another site; behind a proxy, set MIRRORPLANE_PUBLIC_URL"
+    )
+
+
+def locked_out(request: HttpRequest, *_: object) -> HttpResponse:
+    minutes = settings.AXES_COOLOFF_TIME.seconds // 60
+    return refuse(request, 429, f"too many logins failed; try again in {minutes} minutes")
+
+
+def without_nul(following: View) -> View:
+    """A middleware. No name holds a NUL, and PostgreSQL refuses even to look for one."""
+
+    def answer(request: HttpRequest) -> HttpResponse:
+        if "\0" in request.path or "%00" in request.META.get("QUERY_STRING", ""):
+            return refuse(request, 400, "the address holds a NUL character")
+        return following(request)
+
+    return answer

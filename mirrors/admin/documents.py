@@ -1,0 +1,49 @@
+from django.contrib import admin
+from django.http import HttpRequest
+
+from controlplane.console.admin import cells
+from controlplane.console.admin.documents import DocumentAdmin
+from controlplane.console.admin.panels import Facts, Panel
+from mirrors import documents
+from mirrors.models import MirrorPolicy, MirrorSource
+
+
+@admin.register(MirrorPolicy)
+class PolicyAdmin(DocumentAdmin[MirrorPolicy]):
+    kind = documents.POLICIES
+    list_display = ["name", "kinds", "from_namespaces", "to_namespaces", "to_clusters"]
+    when_empty = "Nothing is mirrored unless a policy grants it."
+
+    def kinds(self, policy: MirrorPolicy) -> str:
+        return _written(policy, "kinds", "")
+
+    def from_namespaces(self, policy: MirrorPolicy) -> str:
+        return _written(policy, "sourceNamespaces", "*")
+
+    def to_namespaces(self, policy: MirrorPolicy) -> str:
+        return _written(policy, "targetNamespaces", "*")
+
+    def to_clusters(self, policy: MirrorPolicy) -> str:
+        return _written(policy, "targetClusters", "the hub alone")
+
+
+def _written(policy: MirrorPolicy, field: str, default: str) -> str:
+    value = policy.manifest["spec"].get(field, default)
+    return cells.prose(", ".join(map(str, value)) if isinstance(value, list) else str(value), 100)
+
+
+@admin.register(MirrorSource)
+class DeclaredSourceAdmin(DocumentAdmin[MirrorSource]):
+    kind = documents.DECLARED_SOURCES
+    list_display = ["name", "declares", "state_badge", "short_reason"]
+    related = ["source__kind"]
+    when_empty = "A MirrorSource mirrors an object that another controller owns, without writing to it."
+
+    def standing(self, row: MirrorSource) -> tuple[str, str]:
+        return (row.source.state, row.source.reason) if row.source else ("", "")
+
+    def declares(self, declaration: MirrorSource) -> str:
+        return cells.link(declaration.source)
+
+    def panels(self, request: HttpRequest, row: MirrorSource) -> list[Panel]:
+        return [Facts("Declared source", {"Object and mirrors": self.declares(row)}), *super().panels(request, row)]

@@ -1,0 +1,69 @@
+from django.contrib import admin
+from django.http import HttpRequest
+
+from controlplane.backoff import breaker_is_open
+from controlplane.console.admin import cells
+from controlplane.console.admin.filters import by
+from controlplane.console.admin.panels import Button, Facts, Panel
+from controlplane.console.admin.rows import RowAdmin
+from controlplane.console.models import has_role
+from mirrors.actions import SYNC
+from mirrors.models import Kind, KindState, Mirror, Source
+from mirrors.rules.records import MirrorState
+
+
+@admin.register(Mirror)
+class MirrorAdmin(RowAdmin[Mirror]):
+    list_display = ["mirror", "cluster", "state_badge", "source", "short_reason", "written"]
+    list_filter = [
+        by("state", choices=MirrorState),
+        by("source", "fan_out__source__id"),
+        by("cluster", "fan_out__cluster"),
+        by("namespace"),
+    ]
+    search_fields = ["namespace", "name"]
+    # Not joined, or the database would join all 100,000 before it finds the page's 50.
+    prefetched = ["fan_out__source__kind"]
+    when_empty = "Each copy of each source will be listed here."
+
+    def mirror(self, mirror: Mirror) -> str:
+        return f"{mirror.namespace}/{mirror.name}"
+
+    def cluster(self, mirror: Mirror) -> str:
+        return mirror.fan_out.cluster_id
+
+    def source(self, mirror: Mirror) -> str:
+        return cells.link(mirror.fan_out.source)
+
+    def written(self, mirror: Mirror) -> str:
+        return cells.when(mirror.written_at)
+
+    def buttons(self, request: HttpRequest, row: Mirror) -> list[Button]:
+        url = cells.page_url(Source, "do", SYNC.name, rows=row.fan_out.source_id)
+        return [Button("Sync its source", url)] if has_role(request.user, SYNC.role) else []
+
+    def panels(self, request: HttpRequest, row: Mirror) -> list[Panel]:
+        facts: dict[str, object] = {
+            "Source": self.source(row),
+            "Cluster": cells.anchor(cells.page_url(Mirror, cluster=self.cluster(row)), self.cluster(row)),
+            "Namespace": cells.anchor(cells.page_url(Mirror, namespace=row.namespace), row.namespace),
+            "Last written": self.written(row),
+            "When the source goes": row.on_delete,
+        }
+        if row.failures:
+            facts |= {"Failures in a row": row.failures, "Next try": cells.when(row.retry_at)}
+            facts |= {"Breaker": cells.badge("open")} if breaker_is_open(row.failures) else {}
+        return [Facts("Mirror", facts)]
+
+
+@admin.register(Kind)
+class KindAdmin(RowAdmin[Kind]):
+    list_display = ["name", "state_badge", "granted", "short_reason"]
+    list_filter = [by("state", choices=KindState)]
+    search_fields = ["name"]
+    ordering = ["-granted", "name"]
+    when_empty = "The kinds that the hub serves are listed once a watcher has run."
+
+    def panels(self, request: HttpRequest, row: Kind) -> list[Panel]:
+        sources = cells.anchor(cells.page_url(Source, kind=row.name), row.sources.count())
+        return [Facts("Kind", {"Granted by a policy": "yes" if row.granted else "no", "Sources": sources})]

@@ -1,0 +1,83 @@
+from dataclasses import dataclass
+
+import yaml
+from django.contrib import admin
+from django.http import HttpRequest
+
+from controlplane.console.admin import cells
+from controlplane.console.admin.filters import by
+from controlplane.console.admin.panels import Facts, Listing, Panel, Table
+from controlplane.console.admin.rows import RowAdmin
+from controlplane.console.models import Role, has_role
+from controlplane.names import HUB
+from mirrors.actions import SOURCE_ACTIONS
+from mirrors.admin.picture import picture
+from mirrors.explaining import Explanation, explain
+from mirrors.models import Mirror, Source
+from mirrors.rules.records import ERROR_STATES
+from mirrors.rules.summary import SourceState
+from mirrors.showing import understood, written_options
+
+_MOST_TROUBLED = 10
+
+
+@dataclass(frozen=True)
+class Why(Panel):
+    template = "mirrors/why.html"
+    cluster: str
+    namespace: str
+    answer: Explanation | None
+
+
+@admin.register(Source)
+class SourceAdmin(RowAdmin[Source]):
+    manual_actions = SOURCE_ACTIONS
+    list_display = ["source", "kind", "state_badge", "targets", "short_reason"]
+    list_filter = [by("state", choices=SourceState), by("kind", "kind__name"), by("namespace")]
+    search_fields = ["namespace", "name", "kind__name"]
+    related = ["kind", "declaration"]
+    when_empty = "Label an object in the hub mirrorplane.io/enabled=true, and annotate it with its target namespaces."
+
+    @admin.display(ordering="namespace")
+    def source(self, source: Source) -> str:
+        return str(source.place)
+
+    def targets(self, source: Source) -> str:
+        wishes = [source.options.get(option) for option in ("target-namespaces", "target-namespace-selector")]
+        return cells.prose(" + ".join(filter(None, wishes)), 60)
+
+    def panels(self, request: HttpRequest, row: Source) -> list[Panel]:
+        cluster, namespace = (request.GET.get(name, "").strip().lower() for name in ("cluster", "namespace"))
+        answer = explain(row, cluster or HUB, namespace) if namespace else None
+        return [
+            _troubled(row),
+            picture(row),
+            _options(row),
+            Why("Why isn't it in a namespace?", cluster, namespace, answer),
+            *_written(row, has_role(request.user, Role.ADMIN)),
+        ]
+
+
+def _troubled(source: Source) -> Table:
+    mirrors = Mirror.objects.filter(fan_out__source=source, state__in=ERROR_STATES).select_related("fan_out")
+    rows = [
+        (cells.link(mirror), cells.badge(mirror.state), cells.prose(mirror.reason), cells.when(mirror.retry_at))
+        for mirror in mirrors[:_MOST_TROUBLED]
+    ]
+    aside = f"The first {_MOST_TROUBLED}" if len(rows) == _MOST_TROUBLED else ""
+    return Table("Mirrors in trouble", ["Mirror", "State", "Why", "Next try"], rows, aside=aside)
+
+
+def _options(source: Source) -> Facts:
+    declaration = getattr(source, "declaration", None)
+    facts: dict[str, object] = {
+        "Kind": cells.link(source.kind),
+        "Options from": cells.link(declaration) if declaration else "its annotations",
+    }
+    return Facts("As understood", facts | understood(source))
+
+
+def _written(source: Source, to_admin: bool) -> list[Panel]:
+    written = written_options(source, to_admin=to_admin)
+    text = yaml.safe_dump(written, allow_unicode=True, width=120)
+    return [Listing("As written", text)] if written else []

@@ -1,0 +1,112 @@
+"""What holds for every page and every list, found by following links so that a new one can't be forgotten."""
+
+import re
+from html import unescape
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+from django.contrib import admin
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+
+from controlplane.console.admin import cells
+from controlplane.console.models import AuditEvent, Token
+from controlplane.urls import router
+from tests.console import world
+
+pytestmark = pytest.mark.both_databases
+HOSTILE = "<img src=x onerror=alert(1)>\"'{{7*7}}"
+
+
+def crawl(client):
+    """The text of each page that links lead to. Of addresses that differ only in values, a few are enough."""
+    pages, waiting, seen = {}, ["/admin/"], {}
+    while waiting:
+        url = waiting.pop(0)
+        reply = client.get(url)
+        assert reply.status_code == 200, url
+        pages[url] = reply.text
+        for href in map(unescape, re.findall(r'<a [^>]*href="([^"#]+)', reply.text)):
+            found = urlsplit(url).path + href if href.startswith("?") else href
+            shape = re.sub(r"\d+", "N", urlsplit(found).path), *parse_qs(urlsplit(found).query)
+            alike = seen.setdefault(shape, set())
+            if found.startswith("/admin/") and found not in alike and len(alike) < (1 if shape[1:] else 3):
+                alike.add(found)
+                waiting.append(found)
+    return pages
+
+
+def test_an_admin_reaches_every_model_by_working_links_and_hostile_text_stays_text(person):
+    world.everything("a", 1, HOSTILE)
+    Token.issue("ci", "viewer")
+    client = person("admin")
+    before = AuditEvent.objects.count()
+    pages = crawl(client)
+    for model in admin.site._registry:
+        assert any(re.match(rf"{cells.page_url(model)}\d+/change/", url) for url in pages), model
+    assert not [url for url, text in pages.items() if "<img src=x" in text]
+    assert "&lt;img src=x" in pages["/admin/"]
+    assert AuditEvent.objects.count() == before, "following a link changed something"
+
+
+def test_a_viewer_is_offered_no_button_and_shown_nothing_that_is_for_admins(person, caller):
+    world.everything("a", 1)
+    pages = crawl(person("viewer"))
+    assert not [url for url in pages if re.search("/(do|edit|remove|add|apply|user|token)/", url)]
+    assert not [url for url, text in pages.items() if world.FOR_ADMINS in text]
+    viewer, admin_ = caller("viewer"), caller("admin")
+    assert not [url for url in api_lists() if world.FOR_ADMINS in viewer.get(url).text]
+    assert [url for url in api_lists() if world.FOR_ADMINS in admin_.get(url).text]
+
+
+def api_lists():
+    return [f"/api/v1/{route}/" for route, _, _ in router.registry]
+
+
+def test_an_empty_installation_has_working_pages_and_explains_the_first_step(person):
+    assert "kubectl label secret" in crawl(person("admin"))["/admin/"]
+
+
+def test_no_page_or_list_takes_more_queries_for_more_rows(person):
+    client = person("admin")
+
+    def queries():
+        firsts = [(model, model.objects.order_by("pk").first()) for model in admin.site._registry]
+        urls = ["/admin/", "/metrics", *world.OTHER_PAGES, *api_lists()]
+        urls += [cells.page_url(model) for model, _ in firsts]
+        urls += [cells.page_url(model, "change", row.pk) for model, row in firsts]
+        counts = {}
+        for url in urls:
+            with CaptureQueriesContext(connection) as captured:
+                assert client.get(url).status_code == 200, url
+            counts[url] = len(captured)
+        return counts
+
+    world.everything("a", 1)
+    Token.issue("ci", "viewer")
+    few = queries()
+    world.everything("b", 4)
+    assert queries() == few
+
+
+@pytest.mark.parametrize("query", ["manifest__icontains=x", "options__transform__startswith=x"])
+def test_a_list_cannot_be_filtered_by_what_it_hides(person, query):
+    assert person("viewer").get(f"/admin/mirrors/source/?{query}").status_code == 400
+    assert person("viewer").get(f"/admin/mirrors/mirrorpolicy/?{query}").status_code in (302, 400)
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "/admin/mirrors/source/999/change/",
+        "/admin/mirrors/source/x/change/",
+        "/admin/mirrors/source/99999999999999999999999/change/",
+        "/admin/mirrors/source/do/sync/?rows=x,,99999999999999999999999",
+        "/admin/mirrors/mirror/?source=x",
+        "/admin/mirrors/mirror/?source=99999999999999999999999",
+        "/admin/mirrors/mirror/?p=99999",
+        "/admin/mirrors/",
+    ],
+)
+def test_a_stale_or_mistyped_address_leads_to_a_working_page(person, url):
+    assert person("admin").get(url, follow=True).status_code == 200

@@ -1,0 +1,66 @@
+"""A source's page: where its mirrors are, and why one isn't."""
+
+import pytest
+
+from controlplane.clusters.models import Namespace
+from mirrors.models import MirrorPolicy
+from tests.console import world
+
+pytestmark = pytest.mark.django_db
+
+
+@pytest.fixture
+def source():
+    world.cluster("hub", [*world.teams(10), "team-legacy", "team-shy", "other"])
+    world.cluster("eu-1", ["team-0"])
+    world.cluster("eu-2", ["team-0"], problem="connection refused", failures=5, retry_at="2999-01-01T00:00Z")
+    world.cluster("us-1", ["team-0"])
+    Namespace.objects.filter(name="team-shy").update(labels={"mirrorplane.io/allow-mirrors": "false"})
+    MirrorPolicy.objects.all().delete()
+    world.declare(world.policy("p", targetNamespaces=["*", "!team-7"], targetClusters="mirrorplane.io/cluster!=eu-1"))
+    options = {"target-namespaces": "team-*, !team-legacy", "target-clusters": "mirrorplane.io/cluster!=us-1"}
+    return world.source("tls", ["hub"], world.teams(9), troubled=True, options=options)
+
+
+@pytest.mark.parametrize(
+    ("place", "verdict", "cause"),
+    [
+        ("namespace=Team-0", "synced", "up to date"),
+        ("namespace=team-9", "pending", "next in line"),
+        ("namespace=other", "not-targeted", "target-namespaces"),
+        ("namespace=team-legacy", "not-targeted", "excludes"),
+        ("namespace=team-0&cluster=us-1", "not-targeted", "target-clusters"),
+        ("namespace=team-shy", "opted-out", "allow-mirrors=false"),
+        ("namespace=team-7", "denied", "targetNamespaces"),
+        ("namespace=team-0&cluster=eu-1", "denied", "targetClusters"),
+        ("namespace=team-3", "conflict", "of that name exists"),
+        ("namespace=team-5", "breaker-open", "quota"),
+        ("namespace=team-0&cluster=eu-2", "breaker-open", "connection refused"),
+        ("namespace=othre", "not-found", "did you mean"),
+        ("namespace=team-0&cluster=mars", "not-found", "no cluster"),
+    ],
+)
+def test_the_page_and_the_api_say_why(source, person, place, verdict, cause):
+    viewer = person("viewer")
+    answer = viewer.get(f"/api/v1/sources/{source.pk}/explain/?{place}").json()
+    assert (answer["verdict"], bool(answer["retry_at"])) == (verdict, verdict == "breaker-open")
+    assert cause in answer["reason"]
+    panel = viewer.get(f"/admin/mirrors/source/{source.pk}/change/?{place}").text.partition('id="why"')[2]
+    assert verdict in panel
+    assert cause in panel
+
+
+@pytest.mark.parametrize(("mode", "verdict"), [("refuse", "refused"), ("pause", "paused"), ("release", "deleting")])
+def test_what_halts_the_whole_source_is_the_answer_everywhere(source, caller, mode, verdict):
+    source.update(mode=mode, reason="the cause", options={})
+    answer = caller("viewer").get(f"/api/v1/sources/{source.pk}/explain/?namespace=team-0").json()
+    assert (answer["verdict"], answer["reason"]) == (verdict, "the cause")
+
+
+def test_the_picture_of_thousands_keeps_every_mirror_that_is_in_trouble(person):
+    names = [world.cluster(f"c{number:02}").name for number in range(50)][::-1]
+    source = world.source("wide", names, world.teams(70), troubled=True)
+    text = person("viewer").get(f"/admin/mirrors/source/{source.pk}/change/").text
+    assert text.count('class="mp-cell ') == 3
+    assert text.index(">c49</a>") < text.index(">c00</a>")
+    assert "All, on 50 clusters" in text
