@@ -48,14 +48,19 @@ def _configuration() -> dict[str, Any]:
     return {
         "broker_url": settings.BROKER_URL,
         "broker_transport": f"{__name__}:PromptMemoryTransport" if is_embedded() else None,
-        "broker_transport_options": {"socket_timeout": 5, "socket_connect_timeout": 2},
+        "broker_transport_options": {
+            "socket_timeout": 5,
+            "socket_connect_timeout": 2,
+            "max_retries": 0,  # A publisher gives up at once, and leaves it to the sweep.
+            "ack_emulation": False,  # So does a worker that dies with messages in hand.
+        },
         "broker_connection_max_retries": None,
         "task_publish_retry": False,
         "task_ignore_result": True,
         "worker_enable_remote_control": False,
         # Without an event loop Celery acknowledges late, and a prefetch limit would stall it for seconds.
-        "worker_prefetch_multiplier": 0 if is_embedded() else 1,
-        "beat_scheduler": "celery.beat:Scheduler",
+        "worker_prefetch_multiplier": 0,
+        "result_expires": None,
         "beat_schedule": {
             SWEEP: {"task": SWEEP, "schedule": SWEEP_SECONDS, "options": {"expires": 10}},
             RESYNC: {"task": RESYNC, "schedule": settings.RESYNC_PERIOD},

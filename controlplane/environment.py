@@ -1,12 +1,15 @@
 """Reading MIRRORPLANE_* settings, so that a bad one is an error that names it."""
 
+import contextlib
 import os
+import re
 import secrets
 import tempfile
 from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
 import environ
 
@@ -74,9 +77,17 @@ def postgres(url: str) -> dict[str, Any]:
 
 
 def broker(url: str) -> str:
-    if url.partition("://")[0] not in ("memory", "redis", "rediss"):
-        raise ValueError("expected redis://HOST:PORT/NUMBER; leave it unset for the embedded broker")
-    return url
+    """The URL may hold a password, so no error repeats it."""
+    with contextlib.suppress(ValueError):
+        parts = urlsplit(url)
+        if parts.scheme == "memory":
+            return "memory://"
+        if parts.scheme == "rediss" and "ssl_cert_reqs=" not in parts.query:  # Celery would trust any certificate.
+            parts = parts._replace(query=f"{parts.query}&ssl_cert_reqs=required".lstrip("&"))
+        has_server = parts.hostname and parts.port != 0  # Reading the port checks it.
+        if parts.scheme in ("redis", "rediss") and has_server and re.fullmatch(r"/?[0-9]*", parts.path):
+            return parts.geturl()
+    raise ValueError("expected redis://HOST:PORT/NUMBER; leave it unset for the embedded broker")
 
 
 def private_file(file: Path, content: str) -> Path:

@@ -50,6 +50,8 @@ def configure(level: str, form: str) -> dict[str, Any]:
         "loggers": {
             **{name: {"level": level.upper()} for name in ("controlplane", "mirrors", "seeds")},
             **{name: {"level": "ERROR"} for name in ("django.request", "urllib3", "waitress.queue")},
+            # They print a traceback for each try while the broker is away. `engine.outages` says it once.
+            **{name: {"level": "CRITICAL"} for name in ("celery.beat", "celery.worker.consumer", "kombu")},
             "django": {"handlers": [], "level": "WARNING"},
         },
     }

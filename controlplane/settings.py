@@ -16,6 +16,7 @@ django_stubs_ext.monkeypatch()  # Lets generic Django classes be subscripted at 
 # What operators set
 
 DATA_DIR = env.setting("DATA_DIR", platformdirs.user_data_dir("mirrorplane"), env.private_folder)
+SECRET_KEY_IS_SHARED = env.setting("SECRET_KEY", "", bool)
 SECRET_KEY = env.setting("SECRET_KEY", "", str) or env.generated_secret_key(DATA_DIR)
 BROKER_URL = env.setting("BROKER_URL", "memory://", env.broker)
 KIND_REGISTRATION = env.setting("KIND_REGISTRATION", "lazy", env.one_of("lazy", "eager"))
@@ -38,7 +39,9 @@ LOGGING = logs.configure(
 _database: dict[str, Any]
 if env.setting("DATABASE_URL", "", bool):
     _database = env.setting("DATABASE_URL", "", env.postgres)
-    _database["OPTIONS"] = {"connect_timeout": 5} | _database.get("OPTIONS", {})
+    # A server that vanishes without a word is noticed within about 20 s.
+    _liveness = {"keepalives_idle": 10, "keepalives_interval": 3, "keepalives_count": 3, "tcp_user_timeout": 20_000}
+    _database["OPTIONS"] = {"connect_timeout": 5, **_liveness} | _database.get("OPTIONS", {})
 else:
     _database = {
         "ENGINE": "django.db.backends.sqlite3",

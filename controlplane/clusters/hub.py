@@ -33,7 +33,7 @@ def verified_hub() -> Client:
             )
         uid = identify(client)
     except Unreachable as error:
-        raise Problem(f"the hub is unreachable at {error}; KUBECONFIG says where it is") from None
+        raise Unreachable(error.cause, f"the hub is unreachable at {error}; KUBECONFIG says where it is") from None
     pinned, _ = Cluster.objects.get_or_create(name=HUB, defaults={"uid": uid})
     if pinned.uid != uid:
         raise Problem(

@@ -1,32 +1,90 @@
-"""`/healthz` and `/readyz`."""
+"""`/healthz` and `/readyz`, and what every role needs in order to work."""
 
+import functools
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-from django.db import DatabaseError, connection
+from django.conf import settings
+from django.db import connection
 from django.http import HttpRequest, HttpResponse
 
-from controlplane.engine import roles
+from controlplane.celery import is_embedded
+from controlplane.console import database
+from controlplane.engine import outages, roles
+
+if TYPE_CHECKING:
+    import redis
 
 View = Callable[[HttpRequest], HttpResponse]
+PATHS = ("/healthz", "/readyz")
+NO_DATABASE = "database: it can't be reached"
 
 
-def probes(following: View) -> View:
+class Probes:
     """A middleware, and the first: a kubelet calls by the pod's address, over plain HTTP, with no login."""
 
-    def answer(request: HttpRequest) -> HttpResponse:
+    def __init__(self, following: View) -> None:
+        self._following = following
+
+    def __call__(self, request: HttpRequest) -> HttpResponse:
         path = request.path_info.rstrip("/")
-        if path not in ("/healthz", "/readyz"):
-            return following(request)
-        problems = _problems() if path == "/readyz" else []
-        return HttpResponse("\n".join(problems or ["ok"]) + "\n", "text/plain", 503 if problems else 200)
+        if path not in PATHS:
+            return self._following(request)
+        return _answer(problems() if path == "/readyz" else [])
 
-    return answer
+    def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
+        if not isinstance(error, outages.DATABASE_ERRORS):
+            return None
+        outages.database.failed(error)
+        return _answer([NO_DATABASE])
 
 
-def _problems() -> list[str]:
+probes = Probes
+
+
+def problems() -> list[str]:
+    """Why this process can't work. Anyone may read them, so the details are in the log."""
+    return missing() or [f"{role.name}: {problem}" for role in list(roles.running) if (problem := role.problem())]
+
+
+def missing() -> list[str]:
+    """What is wrong with the database and the broker."""
+    return [problem for problem in (_database_problem(), _broker_problem()) if problem]
+
+
+def _answer(problems: list[str]) -> HttpResponse:
+    return HttpResponse("\n".join(problems or ["ok"]) + "\n", "text/plain", 503 if problems else 200)
+
+
+def _database_problem() -> str:
     try:
         with connection.cursor() as cursor:
             cursor.execute("SELECT 1")
-    except DatabaseError:
-        return ["database: it can't be reached"]
-    return [f"{role.name}: {problem}" for role in roles.running if (problem := role.problem())]
+        current = database.has_been_current()
+    except outages.DATABASE_ERRORS as error:
+        outages.database.failed(error)
+        connection.close()
+        return NO_DATABASE
+    outages.database.works()
+    return "" if current else database.PENDING
+
+
+def _broker_problem() -> str:
+    if is_embedded():
+        return ""
+    import redis  # Several MiB that the embedded broker doesn't need.
+
+    try:
+        _broker().ping()
+    except redis.RedisError as error:
+        outages.broker.failed(error)
+        return "broker: it can't be reached"
+    outages.broker.works()
+    return ""
+
+
+@functools.cache
+def _broker() -> "redis.Redis":
+    import redis
+
+    return redis.Redis.from_url(settings.BROKER_URL, socket_timeout=2, socket_connect_timeout=2)

@@ -1,26 +1,37 @@
-"""The web role, as threads of this process."""
+"""The web role: as threads of this process, or by itself under gunicorn."""
 
 import socket
 import threading
+from collections.abc import Callable, Collection, Iterable
+from typing import Any
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from django.core.wsgi import get_wsgi_application
+from django.db import connections
 from waitress.server import create_server
 
 from controlplane.console.documents.reading import MOST_BYTES
+from controlplane.engine.roles import STOPPED
+
+_THREADS = 6
 
 
 class Web:
+    """With `only`, every other path is a 404."""
+
     name = "web"
 
-    def __init__(self, listener: socket.socket) -> None:
+    def __init__(self, listener: socket.socket, *, only: Collection[str] = ()) -> None:
+        application = get_wsgi_application()
         # Bodies a little too large reach Django, which explains the limit. Huge ones are cut off here.
         self._server = create_server(
-            get_wsgi_application(),
+            _narrowed(application, only) if only else application,
             sockets=[listener],
-            threads=6,
+            threads=2 if only else _THREADS,
             ident="mirrorplane",
             max_request_body_size=4 * MOST_BYTES,
             asyncore_use_poll=True,
+            clear_untrusted_proxy_headers=False,  # Django's settings say which to believe, as under gunicorn.
         )
         self._thread = threading.Thread(target=self._server.run, name="web", daemon=True)
 
@@ -32,4 +43,40 @@ class Web:
         self._server.task_dispatcher.shutdown(cancel_pending=False)
 
     def problem(self) -> str:
-        return ""
+        return "" if self._thread.is_alive() else STOPPED
+
+
+def run_gunicorn(listener: socket.socket, in_worker: Callable[[], None]) -> None:
+    """Serve until SIGTERM. One process serves, so that its metrics are whole; for more, run more of these."""
+    from gunicorn.app.base import BaseApplication
+
+    options = {
+        "bind": f"fd://{listener.detach()}",
+        "worker_class": "gthread",
+        "threads": _THREADS,
+        "graceful_timeout": 20,
+        "loglevel": "warning",
+        "control_socket_disable": True,
+        "post_worker_init": lambda _worker: in_worker(),
+    }
+
+    class Application(BaseApplication):  # type: ignore[misc]
+        def load_config(self) -> None:
+            for name in options.keys() & self.cfg.settings.keys():
+                self.cfg.set(name, options[name])
+
+        def load(self) -> Any:
+            return get_wsgi_application()
+
+    connections.close_all()  # A session can't be shared across a fork.
+    Application().run()
+
+
+def _narrowed(application: WSGIApplication, paths: Collection[str]) -> WSGIApplication:
+    def answer(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        if environ["PATH_INFO"].rstrip("/") in paths:
+            return application(environ, start_response)
+        start_response("404 Not Found", [("Content-Type", "text/plain")])
+        return [f"this port serves only {', '.join(paths)}\n".encode()]
+
+    return answer

@@ -75,6 +75,11 @@ class Claim:
         self._renewed = asked if held else float("-inf")
         return held
 
+    def hand_back(self) -> None:
+        """Let another worker have the row. This one's next request or write raises `LeaseLost`."""
+        self._renewed = float("-inf")
+        queue.hand_back(self.row)
+
     def check(self) -> None:
         """Raise unless the lease is surely still ours, which it isn't after the process was frozen."""
         if self.seconds_left <= 0:

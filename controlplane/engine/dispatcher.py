@@ -1,5 +1,6 @@
 """Handing what a subscription's watches see to that subscription: in order, in batches, and once."""
 
+import contextlib
 import threading
 import time
 from collections import OrderedDict
@@ -9,8 +10,9 @@ from functools import partial
 from queue import Empty, Full, Queue
 
 import structlog
-from django.db import close_old_connections, connection
+from django.db import connection
 
+from controlplane.engine import outages, sessions
 from controlplane.engine.models import WatchStatus
 from controlplane.engine.queue import in_batches
 from controlplane.engine.watches import Change, Subscription, Watch
@@ -21,6 +23,7 @@ from controlplane.kube.watch import Sighting
 # Watches wait when this many sightings are unhandled, so a long list isn't held in memory.
 _BACKLOG = 2000
 _REMEMBERED = 2000
+SESSION_LABEL = "mirrorplane dispatcher"
 
 log = structlog.get_logger()
 Step = Callable[[], None]
@@ -29,10 +32,12 @@ Step = Callable[[], None]
 class Dispatcher(threading.Thread):
     """The one thread of a subscription that uses the database. Its watches only fill its inbox."""
 
-    def __init__(self, subscription: Subscription) -> None:
+    def __init__(self, subscription: Subscription, is_leading: Callable[[], bool]) -> None:
         super().__init__(name=f"dispatch {subscription.name}", daemon=True)
         self.problems: dict[Watch, str] = {}
+        self.stuck = False
         self._subscription = subscription
+        self._is_leading = is_leading
         self._inbox: Queue[Change | Step] = Queue(_BACKLOG)
         self._pending: dict[tuple[str, str, Place], Change] = {}
         self._recent: OrderedDict[tuple[str, str, str, bool], Watch] = OrderedDict()
@@ -50,9 +55,12 @@ class Dispatcher(threading.Thread):
                 continue
 
     def stop(self) -> None:
-        self.put(self._stopped.set)
+        self._stopped.set()
+        with contextlib.suppress(Full):
+            self._inbox.put_nowait(self._stopped.set)  # Ends a wait for the inbox.
 
     def run(self) -> None:
+        sessions.label_mine(SESSION_LABEL)
         while not self._stopped.is_set():
             for item in self._take():
                 if isinstance(item, Change):
@@ -115,13 +123,20 @@ class Dispatcher(threading.Thread):
         wait = 0.5
         while not self._stopped.is_set():
             try:
-                step()
-                return
+                # In this order, a session that was opened before a new leader came is one that it has ended.
+                connection.ensure_connection()
+                if self._is_leading():
+                    step()
+                    self.stuck = False
+                    return
+            except outages.DATABASE_ERRORS as error:
+                outages.database.failed(error)
             except Exception:
                 log.exception("handling changes broke", subscription=self._subscription.name)
-                self._stopped.wait(wait)
-                wait = min(wait * 2, 10)
-                close_old_connections()
+                self.stuck = True
+            connection.close()
+            self._stopped.wait(wait)
+            wait = min(wait * 2, 10)
 
 
 @dataclass

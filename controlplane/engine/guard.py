@@ -4,14 +4,13 @@ from collections.abc import Iterable, Sequence
 
 import structlog
 from django.conf import settings
-from prometheus_client import Counter
 
+from controlplane.engine.metrics import UNWATCHED_READS
 from controlplane.engine.models import WatchRequest
 from controlplane.engine.watches import Subscription, Watch
 from controlplane.kube.client import Scope
 
 log = structlog.get_logger()
-UNWATCHED_READS = Counter("mirrorplane_reads_without_watch", "Reads that no watch covers, which are bugs", ["kind"])
 
 
 class GetWithoutWatch(Exception):

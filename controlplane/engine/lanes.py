@@ -1,7 +1,7 @@
 """Shares of one worker process's threads, so that a slow cluster or slow work can't take them all."""
 
 import threading
-from collections import Counter
+from collections import Counter, OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -20,33 +20,31 @@ class Lanes:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._running: Counter[Lane] = Counter()
-        self._waiting: dict[str, Sequence[Lane]] = {}
+        self._waiting: dict[Lane, OrderedDict[str, None]] = {}
 
     def enter(self, key: str, lanes: Sequence[Lane]) -> bool:
-        """Take a place in each lane, or else join the queue and return False."""
+        """Take a place in each lane, or else queue for the first that is full and return False."""
         with self._lock:
-            if not self._have_room(lanes):
-                self._waiting[key] = lanes
+            if full := next((lane for lane in lanes if self._is_full(lane)), None):
+                self._waiting.setdefault(full, OrderedDict())[key] = None
                 return False
-            self._waiting.pop(key, None)
             self._running.update(lanes)
             return True
 
-    def leave(self, lanes: Sequence[Lane]) -> list[str]:
-        """Give the places back, and return the keys that should try again now."""
+    def leave(self, lanes: Sequence[Lane]) -> None:
         with self._lock:
             self._running -= Counter(lanes)
-            turns = []
-            for lane in lanes:
-                fitting = (key for key, wanted in self._waiting.items() if lane in wanted and self._have_room(wanted))
-                if key := next(fitting, None):
-                    del self._waiting[key]
-                    turns.append(key)
-            return turns
+
+    def turns(self) -> list[str]:
+        """Take the longest waiter out of the queue of each lane that has room."""
+        with self._lock:
+            keys = [queue.popitem(last=False)[0] for lane, queue in self._waiting.items() if not self._is_full(lane)]
+            self._waiting = {lane: queue for lane, queue in self._waiting.items() if queue}
+            return keys
 
     def are_wanted(self, lanes: Sequence[Lane]) -> bool:
         with self._lock:
-            return any(lane in wanted for wanted in self._waiting.values() for lane in lanes)
+            return any(lane in self._waiting for lane in lanes)
 
-    def _have_room(self, lanes: Sequence[Lane]) -> bool:
-        return all(self._running[lane] < lane.width for lane in lanes)
+    def _is_full(self, lane: Lane) -> bool:
+        return self._running[lane] >= lane.width

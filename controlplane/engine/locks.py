@@ -3,7 +3,8 @@
 import contextlib
 import fcntl
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from datetime import timedelta
 
 from django.conf import settings
 from django.db import connection, transaction
@@ -22,31 +23,62 @@ def exclusive(name: str) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def sole(name: str, otherwise: str) -> Iterator[None]:
-    """Be the only process of this name on this database, or raise `otherwise`. Dying lets go at once."""
-    if connection.vendor == "postgresql":
-        with contextlib.closing(connection.copy()) as session, session.cursor() as cursor:
-            cursor.execute("SELECT pg_try_advisory_lock(%s)", [_number(name)])
-            if not cursor.fetchone()[0]:
-                raise Problem(otherwise)
-            yield
-    else:
-        with (settings.DATA_DIR / f"{name}.lock").open("w") as file:
+def seat(name: str, patience: timedelta = timedelta(0)) -> Iterator[Callable[[], bool]]:
+    """Yields a function that takes or keeps the one seat of this name on this database, and says whether it is ours.
+
+    Leaving the block, or dying, frees it at once. On PostgreSQL, so does not calling the function within `patience`, if
+    one is given; the next call then raises.
+    """
+    if connection.vendor != "postgresql":
+        with file_seat(name) as take:
+            yield take
+        return
+    with contextlib.closing(connection.copy()) as session, session.cursor() as cursor:
+        cursor.execute("SELECT set_config('idle_session_timeout', %s, false)", [f"{patience.total_seconds():.0f}s"])
+        held = False
+
+        def hold() -> bool:
+            nonlocal held
+            cursor.execute("SELECT true" if held else f"SELECT pg_try_advisory_lock({_number(name)})")
+            held = bool(cursor.fetchone()[0])
+            return held
+
+        yield hold
+
+
+@contextlib.contextmanager
+def file_seat(name: str, mode: int = fcntl.LOCK_EX) -> Iterator[Callable[[], bool]]:
+    """A `seat` in the data folder."""
+    with (settings.DATA_DIR / f"{name}.lock").open("w") as file:
+
+        def take() -> bool:
             try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                fcntl.flock(file, mode | fcntl.LOCK_NB)
             except BlockingIOError:
-                raise Problem(otherwise) from None
-            yield
+                return False
+            return True
+
+        yield take
+
+
+@contextlib.contextmanager
+def sole(name: str, otherwise: str) -> Iterator[None]:
+    """Hold a seat for the length of the block, or raise `otherwise`."""
+    with seat(name) as take:
+        if not take():
+            raise Problem(otherwise)
+        yield
+
+
+def is_held(name: str) -> bool:
+    """Whether some process has this seat. Two who ask at once don't see each other."""
+    if connection.vendor != "postgresql":
+        with file_seat(name, fcntl.LOCK_SH) as share:
+            return not share()
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_try_advisory_xact_lock_shared(%s)", [_number(name)])
+        return not cursor.fetchone()[0]
 
 
 def _number(name: str) -> int:
     return zlib.crc32(f"mirrorplane {name}".encode())
-
-
-def is_held(name: str) -> bool:
-    """Whether some process is the `sole` one of this name."""
-    try:
-        with sole(name, otherwise=""):
-            return False
-    except Problem:
-        return True

@@ -108,3 +108,13 @@ class WatchStatus(models.Model):
 
     def __str__(self) -> str:
         return self.description
+
+
+class Presence(models.Model):
+    """The latest heartbeat of a role."""
+
+    role = models.CharField(max_length=16, primary_key=True)
+    seen_at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return self.role

@@ -1,19 +1,20 @@
 """The row is the queue: marking it due, claiming it under a lease, and scheduling what comes next."""
 
+import itertools
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 from functools import partial
 from typing import Any, TypeVar
 
-import structlog
-from django.db import transaction
+from django.db import connection, transaction
 from django.db.models import F, Q, QuerySet, Value
 from django.db.models.functions import Coalesce, Least
 from django.utils import timezone
 from kombu.exceptions import OperationalError
 
 from controlplane.celery import RECONCILE, app
+from controlplane.engine import outages
 from controlplane.engine.models import Reconciled
 from controlplane.engine.outcomes import Outcome, schedule
 
@@ -21,8 +22,6 @@ T = TypeVar("T")
 LEASE = timedelta(seconds=15)
 # A row that stays due is announced again this often, in case its message was lost.
 SWEEP_AGAIN_AFTER = timedelta(seconds=10)
-
-log = structlog.get_logger()
 
 
 def in_batches(items: Sequence[T], size: int = 500) -> Iterator[Sequence[T]]:
@@ -55,7 +54,7 @@ def wake(keys: Iterable[str]) -> None:
         for key in keys:
             app.send_task(RECONCILE, [key], ignore_result=True, retry=False)
     except OperationalError as error:
-        log.warning("the broker can't be reached", error=str(error))
+        outages.broker.failed(error)
 
 
 def claimable(now: datetime) -> Q:
@@ -89,6 +88,21 @@ def finish(row: Reconciled, outcome: Outcome) -> None:
     )
     if rows_of(row).filter(claimable(timezone.now())).exists():
         wake([row.key])
+
+
+def hand_back(row: Reconciled) -> None:
+    """Give the lease back with the work undone."""
+    if rows_of(row).filter(lease=row.lease).update(lease="", lease_until=None, due_at=timezone.now()):
+        wake([row.key])
+
+
+def with_work(models: Sequence[type[Reconciled]]) -> list[type[Reconciled]]:
+    """Those that may have claimable rows. It is all that a sweep costs at rest, so it is one query and no ORM."""
+    test = "EXISTS (SELECT 1 FROM {0} WHERE due_at <= %s) OR EXISTS (SELECT 1 FROM {0} WHERE lease_until < %s)"
+    now = connection.ops.adapt_datetimefield_value(timezone.now())
+    with connection.cursor() as cursor:
+        cursor.execute(f"SELECT {', '.join(test.format(m._meta.db_table) for m in models)}", [now] * 2 * len(models))
+        return list(itertools.compress(models, cursor.fetchone()))
 
 
 def sweep(model: type[Reconciled]) -> None:

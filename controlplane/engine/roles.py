@@ -6,29 +6,34 @@ import threading
 from collections.abc import Iterator
 from typing import Any, Protocol
 
-import structlog
-from celery.beat import EmbeddedService
-from django.db import DatabaseError, close_old_connections
+from celery.beat import Scheduler, Service
+from celery.worker import state
+from django.conf import settings
+from django.db import connection
 
 from controlplane.celery import app
-from controlplane.engine import queue, tasks
+from controlplane.engine import outages, queue, sessions
+from controlplane.engine.presence import Heartbeat
 from controlplane.engine.runner import runner
 
-# Threads start on demand. Lanes keep any one cluster, and Helm, to a share of them.
-WORKER_THREADS = 64
-
-log = structlog.get_logger()
+STARTING = "it is starting"
+STOPPED = "it has stopped"
+# Threads start on demand. Helm may take CONCURRENT_SEEDS of them, and lanes keep any one cluster to a share of these.
+_THREADS_BESIDE_HELM = 28
+# Within the 30 s that Kubernetes gives a pod to stop.
+_GRACE_SECONDS = 20
 
 
 class Role(Protocol):
     name: str
 
-    def start(self) -> None: ...
+    def start(self) -> None:
+        """Returns at once."""
 
     def stop(self) -> None: ...
 
     def problem(self) -> str:
-        """Why it isn't working, or nothing if it is."""
+        """Why it isn't working, or nothing if it is. Only STOPPED is for good."""
 
 
 running: list[Role] = []
@@ -38,10 +43,10 @@ running: list[Role] = []
 def playing(*roles: Role) -> Iterator[None]:
     """Run roles for the length of the block. They stop in reverse order."""
     with contextlib.ExitStack() as stack:
-        running.extend(roles)
-        stack.callback(running.clear)
         for role in roles:
             role.start()
+            running.append(role)
+            stack.callback(running.remove, role)
             stack.callback(role.stop)
         yield
 
@@ -52,51 +57,65 @@ class Worker:
     def __init__(self) -> None:
         self._ready = threading.Event()
         self._stopped = threading.Event()
-        self._celery = app.WorkController(
+        self._heartbeat = Heartbeat(self.name)
+        celery = app.WorkController(
             hostname=f"worker@{socket.gethostname()}",
             pool_cls="threads",
-            concurrency=WORKER_THREADS,
+            concurrency=settings.CONCURRENT_SEEDS + _THREADS_BESIDE_HELM,
+            use_eventloop=False,
             without_gossip=True,
             without_heartbeat=True,
             without_mingle=True,
             ready_callback=lambda _consumer: self._ready.set(),
         )
-        self._thread = threading.Thread(target=self._celery.start, name="worker", daemon=True)
+        self._threads = [
+            threading.Thread(target=celery.start, name="worker", daemon=True),
+            threading.Thread(target=self._keep_leases, name="leases", daemon=True),
+        ]
 
     def start(self) -> None:
-        self._thread.start()
-        threading.Thread(target=self._renew_leases, name="leases", daemon=True).start()
+        for thread in self._threads:
+            thread.start()
 
     def stop(self) -> None:
-        runner.ask_to_yield()
-        self._celery.stop()
+        """For good, in this process. The rows of messages that it drops stay due, so a sweep offers them to others."""
+        state.should_stop = 0  # How Celery's own signal handlers end its consumer, with this status.
+        try:
+            connection.close()
+            runner.wind_down(_GRACE_SECONDS)
+        except outages.DATABASE_ERRORS as error:
+            outages.database.failed(error)
         self._stopped.set()
 
     def problem(self) -> str:
-        if not self._thread.is_alive():
-            return "it is not running"
-        return "" if self._ready.is_set() and tasks.swept.is_set() else "it is starting"
+        if not all(thread.is_alive() for thread in self._threads):
+            return STOPPED
+        return "" if self._ready.is_set() else STARTING
 
-    def _renew_leases(self) -> None:
-        while not self._stopped.wait(queue.LEASE.total_seconds() / 4):
+    def _keep_leases(self) -> None:
+        while not self._stopped.is_set():
             try:
-                close_old_connections()
-                runner.renew_leases()
-            except DatabaseError as error:
-                log.warning("leases could not be renewed", error=str(error))
+                with sessions.borrowed():
+                    runner.renew_leases()
+                    self._heartbeat.beat()
+            except outages.DATABASE_ERRORS as error:
+                outages.database.failed(error)
+            self._stopped.wait(queue.LEASE.total_seconds() / 4)
 
 
 class Beat:
     name = "beat"
 
     def __init__(self) -> None:
-        self._service: Any = EmbeddedService(app, thread=True)
+        # The default scheduler would keep a file in the working directory.
+        self._service: Any = Service(app, scheduler_cls=Scheduler)
+        self._thread = threading.Thread(target=self._service.start, name="beat", daemon=True)
 
     def start(self) -> None:
-        self._service.start()
+        self._thread.start()
 
     def stop(self) -> None:
         self._service.stop()
 
     def problem(self) -> str:
-        return "" if self._service.is_alive() else "it is not running"
+        return "" if self._thread.is_alive() else STOPPED

@@ -3,12 +3,12 @@
 import threading
 
 import structlog
-from django.db import DatabaseError
+from django.db import connection
 from django.utils import timezone
 
-from controlplane.engine import queue
+from controlplane.engine import metrics, outages, queue
 from controlplane.engine.claims import Claim, LeaseLost, OutOfTime
-from controlplane.engine.lanes import Lane, Lanes
+from controlplane.engine.lanes import Lanes
 from controlplane.engine.models import Reconciled
 from controlplane.engine.outcomes import Again, Outcome, Retry, Stop
 from controlplane.engine.registry import Reconciler, registry
@@ -23,29 +23,38 @@ class Runner:
     def __init__(self) -> None:
         self._traffic = Lanes()
         self._claims: set[Claim] = set()
-        self._lock = threading.Lock()
+        self._changed = threading.Condition()
+        self._closing = False
+
+    def work(self, key: str) -> None:
+        """Run one row, and then those that waited for a lane. A message for them might reach another process."""
+        keys = [key]
+        while keys:
+            queue.wake(keys[1:])
+            self.run(keys[0])
+            keys = self._traffic.turns()
 
     def run(self, key: str) -> Outcome | None:
         """Reconcile the row that has this key. None if it isn't due, is taken, or has to wait for its lane."""
         label, _, pk = key.partition(":")
-        reconciler = registry.reconcilers[label]
+        # During an upgrade, a message may name a model that only the newer processes know.
+        if self._closing or not (reconciler := registry.reconcilers.get(label)):
+            return None
         rows = reconciler.model._default_manager.filter(pk=pk)
         loaded = rows.select_related(*reconciler.related) if reconciler.related else rows
-        lanes: list[Lane] = []
-        if reconciler.lanes:
-            if not (row := loaded.first()):
-                return None
-            lanes += reconciler.lanes(row)
+        if not (waiting := loaded.filter(queue.claimable(timezone.now())).first()):
+            return None
+        lanes = reconciler.lanes(waiting) if reconciler.lanes else ()
         if not self._traffic.enter(key, lanes):
             return None
         try:
             if not (token := queue.claim(rows)) or not (row := loaded.filter(lease=token).first()):
                 return None
-            outcome = self._attempt(reconciler, Claim(reconciler, row, lanes, self._traffic))
+            delay = timezone.now() - (waiting.lease_until or waiting.due_at)
+            metrics.QUEUE_DELAY.labels(label).observe(delay.total_seconds())
+            return self._hold(reconciler, Claim(reconciler, row, lanes, self._traffic))
         finally:
-            queue.wake(self._traffic.leave(lanes))
-        queue.finish(row, outcome)
-        return outcome
+            self._traffic.leave(lanes)
 
     def renew_leases(self) -> None:
         """To be called every few seconds. A reconcile past its deadline is left to lose its lease."""
@@ -53,35 +62,61 @@ class Runner:
             if claim.seconds_left > 0:
                 claim.renew()
 
-    def ask_to_yield(self) -> None:
+    def wind_down(self, seconds: float) -> None:
+        """Take no more work and ask what runs to yield. What still runs after `seconds` is handed back to the queue."""
+        with self._changed:
+            self._closing = True
+            for claim in self._claims:
+                claim.stopping = True
+            self._changed.wait_for(lambda: not self._claims, seconds)
         for claim in self._running():
-            claim.stopping = True
+            log.warning("handing back unfinished work", row=claim.row.key)
+            claim.hand_back()
 
     def _running(self) -> list[Claim]:
-        with self._lock:
+        with self._changed:
             return list(self._claims)
 
-    def _attempt(self, reconciler: Reconciler[Reconciled], claim: Claim) -> Outcome:
-        row = claim.row
-        with self._lock:
+    def _hold(self, reconciler: Reconciler[Reconciled], claim: Claim) -> Outcome | None:
+        with self._changed:
             self._claims.add(claim)
         try:
-            outcome = reconciler.reconcile(row, claim)
-        except LeaseLost:
-            return Again(timezone.now())
-        except (Problem, OutOfTime) as error:
-            outcome = Retry(str(error))
-        except Exception as error:
-            # Its text may quote anything, so only its type is stored.
-            log.exception("a reconcile broke", row=row.key)
-            where = "the database" if isinstance(error, DatabaseError) else "mirrorplane"
-            return Retry(f"{type(error).__name__} in {where}; see the log")
+            if self._closing:
+                claim.hand_back()
+                return None
+            label = claim.row._meta.label_lower
+            errors = metrics.RECONCILE_ERRORS.labels(label)
+            with metrics.RECONCILE_DURATION.labels(label).time():
+                outcome = _attempt(reconciler, claim)
+            errors.inc(isinstance(outcome, Retry | Stop))
+            queue.finish(claim.row, outcome)
+            return outcome
         finally:
-            with self._lock:
+            with self._changed:
                 self._claims.remove(claim)
-        if isinstance(outcome, Retry | Stop) and outcome.error != row.error:
-            log.warning("a reconcile failed", row=row.key, object=str(row), error=outcome.error)
-        return outcome
+                self._changed.notify_all()
+
+
+def _attempt(reconciler: Reconciler[Reconciled], claim: Claim) -> Outcome:
+    row = claim.row
+    try:
+        outcome = reconciler.reconcile(row, claim)
+    except LeaseLost:
+        return Again()
+    except (Problem, OutOfTime) as error:
+        outcome = Retry(str(error))
+    except outages.DATABASE_ERRORS as error:
+        outages.database.failed(error)
+        if not connection.is_usable():
+            connection.close()
+        return Retry("the database failed; see the log")
+    except Exception as error:
+        # Its text may quote anything, so only its type is stored.
+        log.exception("a reconcile broke", row=row.key)
+        return Retry(f"{type(error).__name__} in mirrorplane; see the log")
+    if isinstance(outcome, Retry | Stop) and outcome.error != row.error:
+        log.warning("a reconcile failed", row=row.key, object=str(row), error=outcome.error)
+    return outcome
 
 
 runner = Runner()

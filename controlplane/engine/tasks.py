@@ -1,34 +1,39 @@
 """The Celery tasks. They are the same whether the roles share a process or not."""
 
-import threading
-
-from django.db import close_old_connections
+import contextlib
+from collections.abc import Iterator
 
 from controlplane.celery import RECONCILE, RESYNC, SWEEP, app
-from controlplane.engine import queue
+from controlplane.engine import outages, queue, sessions
 from controlplane.engine.registry import registry
 from controlplane.engine.runner import runner
-
-# Set once a sweep has run in this process, which shows that beat, the broker, the worker and the database all work.
-swept = threading.Event()
 
 
 @app.task(name=RECONCILE)
 def reconcile(key: str) -> None:
-    close_old_connections()
-    runner.run(key)
+    with _database():
+        runner.work(key)
 
 
 @app.task(name=SWEEP)
 def sweep() -> None:
-    close_old_connections()
-    for reconciler in registry.reconcilers.values():
-        queue.sweep(reconciler.model)
-    swept.set()
+    with _database():
+        for model in queue.with_work([reconciler.model for reconciler in registry.reconcilers.values()]):
+            queue.sweep(model)
 
 
 @app.task(name=RESYNC)
 def resync() -> None:
-    close_old_connections()
-    for look_again in registry.on_resync:
-        look_again()
+    with _database():
+        for look_again in registry.on_resync:
+            look_again()
+
+
+@contextlib.contextmanager
+def _database() -> Iterator[None]:
+    """An outage ends the task. Its row is still due, or its lease runs out, so a later sweep finds it."""
+    try:
+        with sessions.borrowed():
+            yield
+    except outages.DATABASE_ERRORS as error:
+        outages.database.failed(error)

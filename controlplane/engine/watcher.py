@@ -1,74 +1,99 @@
 """The watcher role: it runs the standing watches and those that rows ask for."""
 
 import threading
+from collections.abc import Callable
 from functools import partial
 
 import structlog
 from django.conf import settings
-from django.db import close_old_connections, connection
-from django.db.models import Count, Sum
+from django.db import connection
 
-from controlplane.engine.dispatcher import Dispatcher, WatchListener
+from controlplane.engine import outages, sessions
+from controlplane.engine.dispatcher import SESSION_LABEL, Dispatcher, WatchListener
 from controlplane.engine.models import WatchRequest, WatchStatus
 from controlplane.engine.registry import registry
+from controlplane.engine.roles import STARTING, STOPPED
 from controlplane.engine.watches import Watch, consolidated
+from controlplane.errors import Problem
 from controlplane.kube.connection import Connection
 from controlplane.kube.watch import Follower
+from controlplane.names import HUB
 
 _FOLLOW_SECONDS = 0.3
+# Requests are added and deleted but never edited, so two numbers show any change. The ORM would triple the cost.
+_FINGERPRINT = f"SELECT COUNT(*), SUM(id) FROM {WatchRequest._meta.db_table}"
 
 log = structlog.get_logger()
+# A fleet's watches all connect at a start, and each needs a database session while it does.
+_connecting = threading.Semaphore(4)
 
 
 class Watcher:
     name = "watcher"
 
-    def __init__(self) -> None:
-        self._dispatchers = {name: Dispatcher(kind()) for name, kind in registry.subscriptions.items()}
+    def __init__(self, is_leading: Callable[[], bool] = lambda: True) -> None:
+        self._dispatchers = {name: Dispatcher(kind(), is_leading) for name, kind in registry.subscriptions.items()}
         self._standing = [watch for kind in registry.subscriptions.values() for watch in kind.standing()]
         self._running: dict[Watch, tuple[Follower, WatchListener]] = {}
         self._requests_seen: object = None
+        self._taken_over = False
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._supervise, name="watcher", daemon=True)
 
     def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        """Whatever was seen and not yet handled is dropped: the next watcher lists everything."""
+        self._stopped.set()
+        for dispatcher in self._dispatchers.values():
+            dispatcher.stop()
+        self._thread.join(5)
+
+    def problem(self) -> str:
+        """A watch that fails is the cluster's trouble and is reported there. It doesn't make this role unready."""
+        if not self._thread.is_alive():
+            return STOPPED
+        if not self._taken_over:
+            return STARTING
+        stuck = (f"changes of {name} can't be handled; see the log" for name, d in self._dispatchers.items() if d.stuck)
+        starting = (watch for watch in self._standing if watch not in self._dispatchers[watch.subscription].problems)
+        return next(stuck, "") or next((f"listing {watch}" for watch in starting), "")
+
+    def _supervise(self) -> None:
+        while not self._stopped.is_set():
+            try:
+                if not self._taken_over:
+                    self._take_over()
+                self._follow_requests()
+            except Exception as error:
+                if isinstance(error, outages.DATABASE_ERRORS):
+                    outages.database.failed(error)
+                else:
+                    log.exception("the watcher broke, and will try again")
+                connection.close()
+                self._stopped.wait(2)
+            self._stopped.wait(_FOLLOW_SECONDS)
+        self._run_only(set())
+        for dispatcher in self._dispatchers.values() if self._taken_over else ():
+            dispatcher.join()
+        sessions.close_idle()
+        connection.close()
+
+    def _take_over(self) -> None:
+        # A frozen predecessor may be about to store what it saw long ago. Without its session, it asks first.
+        sessions.end_labelled(SESSION_LABEL)
         WatchStatus.objects.all().delete()
         for take_over in registry.on_start:
             take_over()
         for dispatcher in self._dispatchers.values():
             dispatcher.start()
-        self._thread.start()
-
-    def stop(self) -> None:
-        self._stopped.set()
-        self._thread.join()
-        self._run_only(set())
-        for dispatcher in self._dispatchers.values():
-            dispatcher.stop()
-        for dispatcher in self._dispatchers.values():
-            dispatcher.join(5)
-
-    def problem(self) -> str:
-        """A watch that fails is the cluster's trouble and is reported there. It doesn't make this role unready."""
-        if not all(thread.is_alive() for thread in (self._thread, *self._dispatchers.values())):
-            return "it has stopped"
-        starting = (watch for watch in self._standing if watch not in self._dispatchers[watch.subscription].problems)
-        return next((f"listing {watch}" for watch in starting), "")
-
-    def _supervise(self) -> None:
-        while not self._stopped.is_set():
-            try:
-                self._follow_requests()
-            except Exception:
-                log.exception("reading the watch requests broke")
-                self._stopped.wait(2)
-                close_old_connections()
-            self._stopped.wait(_FOLLOW_SECONDS)
-        connection.close()
+        self._taken_over = True
 
     def _follow_requests(self) -> None:
-        # Requests are added and deleted but never edited, so these two numbers show any change.
-        fingerprint = WatchRequest.objects.aggregate(Count("pk"), Sum("pk"))
+        with connection.cursor() as cursor:
+            cursor.execute(_FINGERPRINT)
+            fingerprint = cursor.fetchone()
         if fingerprint != self._requests_seen:
             columns = ("subscription", "cluster", "kind", "plural", "namespaced", "namespace", "name", "selector")
             distinct = WatchRequest.objects.filter(subscription__in=self._dispatchers).values(*columns).distinct()
@@ -90,7 +115,11 @@ class Watcher:
 
 
 def _connect(cluster: str) -> Connection:
-    try:
+    if cluster == HUB:
         return registry.connect(cluster)
-    finally:
-        connection.close()  # There is a thread for each watch, which is too many to each keep one.
+    try:
+        with _connecting, sessions.borrowed():
+            return registry.connect(cluster)
+    except outages.DATABASE_ERRORS as error:
+        outages.database.failed(error)
+        raise Problem("mirrorplane's database failed") from None

@@ -1,22 +1,22 @@
 import argparse
-import gc
 import secrets
-import signal
-import threading
 
 from django.conf import settings
 
 from controlplane.arguments import Address, add_bind
 from controlplane.clusters.hub import verified_hub
-from controlplane.console import database
+from controlplane.console import database, running
 from controlplane.console.management import base
 from controlplane.console.models import Role, User
 from controlplane.console.web import Web
-from controlplane.engine import queue, roles
-from controlplane.engine.locks import sole
+from controlplane.engine import queue
+from controlplane.engine.leader import Elected
+from controlplane.engine.locks import file_seat, is_held
 from controlplane.engine.registry import registry
+from controlplane.engine.roles import Beat, Worker, playing
 from controlplane.engine.watcher import Watcher
 from controlplane.environment import private_file
+from controlplane.errors import Problem
 
 
 class Command(base.Command):
@@ -27,21 +27,24 @@ class Command(base.Command):
         add_bind(parser)
 
     def run(self, options: argparse.Namespace) -> None:
-        taken = "another mirrorplane runs on this database; stop it, or use another MIRRORPLANE_DATA_DIR"
-        with options.bind.listen() as listener, sole(Watcher.name, otherwise=taken):
+        with running.until_stopped(), options.bind.listen() as listener, file_seat("serve") as take_folder:
+            if not take_folder():
+                raise Problem(
+                    f"another mirrorplane runs on the data folder {settings.DATA_DIR}; "
+                    "stop it, or use another MIRRORPLANE_DATA_DIR"
+                )
+            if is_held(Watcher.name):
+                raise Problem("another mirrorplane runs on this database; stop it, or run the roles apart")
             database.migrate()
             hub = verified_hub()
             self._create_first_admin()
             for reconciler in registry.reconcilers.values():
                 queue.break_leases(reconciler.model)
-            stopping = threading.Event()
-            for number in (signal.SIGTERM, signal.SIGINT):
-                signal.signal(number, lambda *_: stopping.set())
-            with roles.playing(Watcher(), roles.Worker(), roles.Beat(), Web(listener)):
-                gc.freeze()  # What was imported lives for ever, so collections needn't walk it.
+            watcher, beat = Elected(Watcher.name, Watcher), Elected(Beat.name, lambda _is_leading: Beat())
+            with playing(Worker(), watcher, beat, Web(listener)):
                 address = Address(*listener.getsockname()[:2])
                 self.say(f"mirrorplane serves http://{address}/ for the hub at {hub.connection.server}")
-                stopping.wait()
+                running.supervise()
 
     def _create_first_admin(self) -> None:
         if not User.objects.exists():

@@ -1,0 +1,29 @@
+import argparse
+import threading
+from datetime import timedelta
+
+from controlplane.arguments import Address, add_bind
+from controlplane.console import running
+from controlplane.console.management import base
+from controlplane.console.web import run_gunicorn
+from controlplane.engine import sessions
+
+
+class Command(base.Command):
+    help = "Serve the web UI and the API. Any number may run."
+    needs_tables = False
+
+    def declare(self, parser: argparse.ArgumentParser) -> None:
+        add_bind(parser)
+
+    def run(self, options: argparse.Namespace) -> None:
+        running.require_shared_services("web")
+        sessions.limit_transactions(timedelta(minutes=2))
+        listener = options.bind.listen()
+        self.say(f"mirrorplane serves http://{Address(*listener.getsockname()[:2])}/")
+        run_gunicorn(listener, in_worker=lambda: threading.Thread(target=_log_outages, daemon=True).start())
+
+
+def _log_outages() -> None:
+    running.await_services()
+    running.supervise()

@@ -1,0 +1,145 @@
+"""The life of a process that plays roles: what it waits for, how it is watched, and how it ends."""
+
+import argparse
+import contextlib
+import gc
+import logging
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable, Iterator
+from datetime import timedelta
+from typing import NoReturn
+
+import structlog
+from django.conf import settings
+
+from controlplane.arguments import Address
+from controlplane.celery import is_embedded
+from controlplane.clusters.hub import verified_hub
+from controlplane.console import health
+from controlplane.console.management import base
+from controlplane.console.web import Web
+from controlplane.engine import outages, roles, sessions
+from controlplane.errors import Problem
+from controlplane.kube.errors import ApiError, Unreachable
+
+_LOOK_SECONDS = 3
+
+log = structlog.get_logger()
+
+
+@contextlib.contextmanager
+def until_stopped() -> Iterator[None]:
+    """SIGTERM or Ctrl-C unwinds the block, and then ends the process with status 0."""
+
+    def interrupt(*_: object) -> NoReturn:
+        handle(lambda *_: None)  # A second signal must not cut the orderly stop short.
+        raise KeyboardInterrupt
+
+    def handle(handler: Callable[..., None]) -> None:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, handler)
+
+    handle(interrupt)
+    with contextlib.suppress(KeyboardInterrupt):
+        yield
+    _exit(0)
+
+
+def supervise() -> NoReturn:
+    """Log outages and their ends for as long as the roles run. One that has died takes the process with it."""
+    gc.freeze()  # What was imported lives for ever, so collections needn't walk it.
+    while True:
+        time.sleep(_LOOK_SECONDS)
+        health.missing()
+        if dead := [role.name for role in roles.running if role.problem() == roles.STOPPED]:
+            log.error("exiting, as a role has stopped", role=dead[0])
+            _exit(1)
+
+
+def require_shared_services(command: str) -> None:
+    if is_embedded():
+        raise Problem(
+            f"`{command}` can't share the embedded broker with the other roles; "
+            "set MIRRORPLANE_BROKER_URL to a Valkey or Redis server, or run `mirrorplane serve`"
+        )
+    if not settings.SECRET_KEY_IS_SHARED:
+        raise Problem(
+            f"`{command}` needs the secret key that all roles share; set MIRRORPLANE_SECRET_KEY to one long random text"
+        )
+
+
+def await_services(*, hub: bool = False) -> None:
+    """Return once the database, its tables, the broker and perhaps the hub are there. Each wait is logged once."""
+    said = ""
+    while obstacle := _obstacle(hub):
+        if obstacle != said:
+            log.error(f"waiting to start: {obstacle}")
+        said = obstacle
+        time.sleep(1)
+
+
+class RoleCommand(base.Command):
+    """Runs one role apart from the others."""
+
+    needs_tables = False
+    needs_hub = True
+    command: str
+
+    def declare(self, parser: argparse.ArgumentParser) -> None:
+        explanation = "serve /healthz, /readyz and /metrics there; default: nowhere"
+        parser.add_argument("--bind", type=Address.parse, metavar="HOST:PORT", help=explanation)
+
+    def make_role(self) -> roles.Role:
+        raise NotImplementedError
+
+    def run(self, options: argparse.Namespace) -> None:
+        require_shared_services(self.command)
+        sessions.limit_transactions(timedelta(seconds=10))
+        gate = _Gate(self.command)
+        probes = [Web(options.bind.listen(), only=(*health.PATHS, "/metrics"))] if options.bind else []
+        with until_stopped(), roles.playing(gate, *probes):
+            await_services(hub=self.needs_hub)
+            with roles.playing(self.make_role()):
+                gate.open = True
+                supervise()
+
+
+class _Gate:
+    """Keeps /readyz failing until the role has started."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.open = False
+
+    def start(self) -> None:
+        self.open = False
+
+    def stop(self) -> None:
+        self.open = False
+
+    def problem(self) -> str:
+        return "" if self.open else "it is waiting to start; see the log"
+
+
+def _obstacle(hub: bool) -> str:
+    try:
+        if missing := health.missing():
+            return "; ".join(missing)
+        if hub:
+            verified_hub()
+    except (Unreachable, ApiError) as error:
+        return str(error)
+    except outages.DATABASE_ERRORS as error:
+        outages.database.failed(error)
+        return health.NO_DATABASE
+    return ""
+
+
+def _exit(status: int) -> NoReturn:
+    """Without waiting for threads: work that outlasted its grace has been handed back, and may hang on."""
+    logging.shutdown()
+    sys.stdout.flush()
+    os._exit(status)

@@ -1,0 +1,98 @@
+"""Roles that only one process may play at a time. The others stand by."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable
+from datetime import timedelta
+
+import structlog
+from django.db import connection
+
+from controlplane.engine import metrics, outages
+from controlplane.engine.locks import seat
+from controlplane.engine.presence import Heartbeat
+from controlplane.engine.roles import STARTING, STOPPED, Role
+
+# The database takes the seat from a leader that has been silent for this long.
+PATIENCE = timedelta(seconds=12)
+_ASK_SECONDS = 1
+
+log = structlog.get_logger()
+
+
+class Elected:
+    """Plays a new `make(is_leading)` for each term that this process wins."""
+
+    def __init__(self, name: str, make: Callable[[Callable[[], bool]], Role]) -> None:
+        self.name = name
+        self._make = make
+        self._role: Role | None = None
+        self._standing_by = False
+        self._sure_until = 0.0
+        self._stopped = threading.Event()
+        self._thread = threading.Thread(target=self._campaign, name=f"elect {name}", daemon=True)
+
+    def start(self) -> None:
+        metrics.LEADER.labels(self.name).set(0)
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stopped.set()
+        self._thread.join(3)
+
+    def problem(self) -> str:
+        if self._thread.ident and not self._thread.is_alive():
+            return STOPPED
+        if role := self._role:
+            return role.problem()
+        return "" if self._standing_by else STARTING
+
+    def is_leading(self) -> bool:
+        """Whether the seat is surely still ours, which it isn't after the process was frozen."""
+        return time.monotonic() < self._sure_until
+
+    def _campaign(self) -> None:
+        while not self._stopped.is_set():
+            try:
+                with seat(self.name, PATIENCE) as hold:
+                    self._wait_for(hold)
+                    if not self._stopped.is_set():
+                        self._lead(hold)
+            except outages.DATABASE_ERRORS as error:
+                outages.database.failed(error)
+                self._stopped.wait(_ASK_SECONDS)
+            finally:
+                self._standing_by = False
+                connection.close()
+
+    def _wait_for(self, hold: Callable[[], bool]) -> None:
+        while not self._stopped.is_set() and not hold():
+            if not self._standing_by:
+                log.info("standing by, as another process leads", role=self.name)
+            self._standing_by = True
+            self._stopped.wait(_ASK_SECONDS)
+
+    def _lead(self, hold: Callable[[], bool]) -> None:
+        heartbeat, role = Heartbeat(self.name), self._make(self.is_leading)
+        self._confirm(hold)
+        heartbeat.beat()
+        log.info("leading", role=self.name)
+        metrics.LEADER.labels(self.name).set(1)
+        role.start()
+        self._role = role
+        try:
+            while not self._stopped.wait(_ASK_SECONDS):
+                self._confirm(hold)
+                with contextlib.suppress(*outages.DATABASE_ERRORS):  # A missed heartbeat is no reason to resign.
+                    connection.close_if_unusable_or_obsolete()
+                    heartbeat.beat()
+        finally:
+            self._role, self._sure_until = None, 0.0
+            metrics.LEADER.labels(self.name).set(0)
+            role.stop()
+
+    def _confirm(self, hold: Callable[[], bool]) -> None:
+        asked = time.monotonic()
+        hold()
+        self._sure_until = asked + PATIENCE.total_seconds() - _ASK_SECONDS

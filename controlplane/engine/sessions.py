@@ -1,0 +1,72 @@
+"""Database sessions: how few of them many threads need, and how those of a frozen process are ended."""
+
+import contextlib
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import Any
+
+from django.db import DEFAULT_DB_ALIAS, connection, connections
+from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.backends.signals import connection_created
+
+_MOST_IDLE = 8
+_idle: list[BaseDatabaseWrapper] = []
+
+
+@contextlib.contextmanager
+def borrowed() -> Iterator[None]:
+    """Lend this thread a working session for the block, so that sessions follow the work and not the threads."""
+    try:
+        session = _idle.pop()
+    except IndexError:
+        session = connections.create_connection(DEFAULT_DB_ALIAS)
+        session.inc_thread_sharing()
+    own, connections[DEFAULT_DB_ALIAS] = connections[DEFAULT_DB_ALIAS], session
+    try:
+        session.close_if_unusable_or_obsolete()
+        yield
+    finally:
+        connections[DEFAULT_DB_ALIAS] = own
+        if len(_idle) < _MOST_IDLE:
+            _idle.append(session)
+        else:
+            session.close()
+
+
+def close_idle() -> None:
+    with contextlib.suppress(IndexError):
+        while True:
+            _idle.pop().close()
+
+
+def limit_transactions(pause: timedelta) -> None:
+    """Have PostgreSQL end this process's transactions that pause for so long. A frozen one would hold its locks."""
+    # Only the second, which PostgreSQL has from version 17, covers a process that froze halfway through a statement.
+    limits = {"idle_in_transaction_session_timeout": pause, "transaction_timeout": 3 * pause}
+
+    def limit(connection: BaseDatabaseWrapper, **_: Any) -> None:
+        if connection.vendor == "postgresql":
+            with connection.cursor() as cursor:
+                for name, length in limits.items():
+                    query = "SELECT set_config(name, %s, false) FROM pg_settings WHERE name = %s"
+                    cursor.execute(query, [f"{length.total_seconds():.0f}s", name])
+
+    connection_created.connect(limit, weak=False)
+
+
+def label_mine(label: str) -> None:
+    """Label the sessions that this thread opens from now on, for `end_labelled`."""
+    if connection.vendor == "postgresql":
+        options = connection.settings_dict["OPTIONS"] | {"application_name": label}
+        connection.settings_dict = connection.settings_dict | {"OPTIONS": options}
+
+
+def end_labelled(label: str) -> None:
+    """End the sessions with this label, in every process."""
+    if connection.vendor == "postgresql":
+        with connection.cursor() as cursor:
+            cursor.execute(
+                "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
+                "WHERE datname = current_database() AND usename = current_user AND application_name = %s",
+                [label],
+            )
