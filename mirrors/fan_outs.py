@@ -1,6 +1,7 @@
 """Reconciling one source's mirrors in one cluster. Every event, resync and button ends up here."""
 
 from datetime import timedelta
+from functools import partial
 
 from django.utils import timezone
 
@@ -14,17 +15,18 @@ from controlplane.engine.watches import Watch
 from controlplane.kube.client import Scope
 from controlplane.kube.errors import Unreachable
 from controlplane.kube.objects import Place
-from mirrors import status
+from mirrors import errands, status
 from mirrors.catalog import policies
-from mirrors.errand import Errand, Job, Superseded
+from mirrors.errands import Job, Superseded
 from mirrors.ledger import Ledger
-from mirrors.models import FanOut, Source
+from mirrors.models import FanOut, Mirror, Source
 from mirrors.parallel import carry_out
 from mirrors.reading import Reading, read
 from mirrors.rules.intent import Intent, Mode
+from mirrors.rules.occupants import Claimant
 from mirrors.rules.options import OnConflict
 from mirrors.rules.plan import Act, Plan, Planner, grants
-from mirrors.rules.records import OTHERS
+from mirrors.rules.records import OTHERS, MirrorState, Occupant
 from mirrors.rules.targets import Targeting
 from mirrors.watches import Mirrors, Sources
 
@@ -38,7 +40,7 @@ def reconcile(fan_out: FanOut, claim: Claim) -> Outcome:
         return Done()
     if cluster.is_resting and cluster.retry_at and fan_out.generation == fan_out.observed_generation:
         return Again(cluster.retry_at)
-    ledger = Ledger(fan_out, claim)  # Before the source is read: see `errand`.
+    ledger = Ledger(fan_out, claim)  # Before the source is read: see `errands`.
     claim.watch(_watches(fan_out, ledger))
     reading = read(claim.cluster(), source.kind.served, source.place, source.standing)
     if reading.intent.mode is Mode.MIRROR and not (reading.has_finalizer or reading.is_declared or cluster.departure):
@@ -71,7 +73,8 @@ def _fan_out(fan_out: FanOut, claim: Claim, ledger: Ledger, reading: Reading) ->
         claim.cluster(cluster.name),
         reading,
         Planner(intent, timezone.now(), fan_out.generation),
-        _declared(fan_out, intent),
+        Claimant(reading.kind, reading.origin, _declared(fan_out, intent)),
+        _reserved(fan_out, ledger),
     )
     plan, namespaces_trail = _plan(job, cluster, ledger)
     # A mirror's row is saved before the mirror is made, so that no kill leaves one that its source doesn't wait for.
@@ -81,7 +84,7 @@ def _fan_out(fan_out: FanOut, claim: Claim, ledger: Ledger, reading: Reading) ->
         if step.is_new or step.act in (Act.NOTE, Act.FORGET)
     )
     steps = [step for step in plan.steps if step.act not in (Act.NOTE, Act.FORGET)]
-    finished = carry_out(steps, lambda step: Errand(job, step).run(), ledger.save, claim.should_yield)
+    finished = carry_out(steps, partial(errands.run, job), ledger.save, claim.should_yield)
     if steps and cluster.failures and cluster.record_success():
         cluster_changed.send(Cluster, cluster=cluster)
     if not finished:
@@ -119,6 +122,21 @@ def _declared(fan_out: FanOut, intent: Intent) -> set[Place]:
         return set()
     rows = Source.objects.filter(kind=fan_out.source.kind, name=intent.content.name, declaration__isnull=False)
     return {source.place for source in rows}
+
+
+def _reserved(fan_out: FanOut, ledger: Ledger) -> dict[Place, Place]:
+    """Without this, deleting a mirror that two sources want would start a race for its place."""
+    names = {record.name for record in ledger.records.values() if record.occupant == Occupant.RIVAL or record.failures}
+    held = Mirror.objects.exclude(fan_out=fan_out).filter(
+        name__in=names,
+        occupant=Occupant.OURS,
+        state=MirrorState.SYNCED,
+        fan_out__cluster=fan_out.cluster,
+        fan_out__source__kind=fan_out.source.kind,
+        fan_out__source__mode=Mode.MIRROR,
+    )
+    rows = held.values_list("namespace", "name", "fan_out__source__namespace", "fan_out__source__name")
+    return {Place(*row[:2]): Place(*row[2:]) for row in rows}
 
 
 def _watches(fan_out: FanOut, ledger: Ledger) -> list[Watch]:

@@ -15,7 +15,7 @@ from controlplane.kube import objects as kube
 from controlplane.kube.client import Client, Scope
 from controlplane.kube.discovery import Discovery, discover
 from controlplane.kube.namespaces import NamespaceFacts
-from controlplane.kube.objects import KindName, Place, annotations_of, labels_of, place_of
+from controlplane.kube.objects import KindName, Place, place_of
 from mirrors.catalog import choose
 from mirrors.ledger import records_of
 from mirrors.models import FanOut, MirrorPolicy, Source
@@ -23,6 +23,7 @@ from mirrors.reading import Reading, read, selected_clusters
 from mirrors.rules import marks
 from mirrors.rules.documents import PolicySpec, SourceSpec
 from mirrors.rules.intent import Mode, Standing
+from mirrors.rules.occupants import Claimant
 from mirrors.rules.plan import Act, Planner, Step, grants
 from mirrors.rules.policy import Policy
 from mirrors.rules.records import OWN, MirrorState
@@ -128,20 +129,18 @@ class _Preview:
                 yield Effect(action, f"{reading.kind} {step.record.place}", cluster.name, reason)
 
 
-def _foresee(step: Step, planner: Planner, reading: Reading, occupant: kube.Object | None) -> tuple[str, str]:
+def _foresee(step: Step, planner: Planner, reading: Reading, live: kube.Object | None) -> tuple[str, str]:
     record = step.record
+    if step.act in (Act.NOTE, Act.LOOK, Act.FORGET):
+        return (
+            ("deny", record.reason) if record.state == MirrorState.DENIED and step.act is not Act.FORGET else ("", "")
+        )
     if step.act is not Act.WRITE:
-        if record.state == MirrorState.DENIED and step.act in (Act.NOTE, Act.LOOK):
-            return "deny", record.reason
-        fate = {Act.WITHDRAW: "delete", Act.DISOWN: "unmark", Act.RELEASE: _FATES[record.on_delete]}.get(step.act, "")
-        return fate if record.occupant in OWN else "", ""
-    if not occupant:
-        return "create", ""
-    origin = marks.Origin.of(labels_of(occupant), annotations_of(occupant))
-    if origin == marks.Origin(reading.hub.uid, reading.place):
+        return _FATES[step.act.fate(record)] if record.occupant in OWN else "", ""
+    finding = Claimant(reading.kind, reading.origin).judge(live)
+    if verdict := planner.verdict(finding, step.grant):
+        return "conflict" if verdict[0] is MirrorState.CONFLICT else "deny", verdict[1]
+    if finding.occupant in OWN:
         assert reading.intent.content
         return "change" if record.digest != reading.intent.content.digest else "", ""
-    if origin:
-        return "conflict", f"the object of that name is a mirror of {origin.place}"
-    verdict = planner.verdict_on_stranger(step.grant)
-    return ("conflict" if verdict[0] is MirrorState.CONFLICT else "deny", verdict[1]) if verdict else ("adopt", "")
+    return "adopt" if live else "create", ""

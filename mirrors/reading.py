@@ -30,10 +30,16 @@ class Reading:
     hub: Hub
     live: Object | None
     intent: Intent
+    # The same before `max-targets` was applied, which takes the database.
+    unlimited: Intent
 
     @property
     def digest(self) -> str:
         return self.intent.digest(self.hub)
+
+    @property
+    def origin(self) -> marks.Origin:
+        return marks.Origin(self.hub.uid, self.place)
 
     @property
     def has_finalizer(self) -> bool:
@@ -46,7 +52,7 @@ class Reading:
     def is_current(self) -> bool:
         """Read the source again, and say whether it still wants the same. It needs no database."""
         live = self.client.get(self.kind, self.place, among=marks.SOURCE_SELECTOR)
-        return decide(self.kind, live, self.standing, self.hub).digest(self.hub) == self.digest
+        return decide(self.kind, live, self.standing, self.hub).digest(self.hub) == self.unlimited.digest(self.hub)
 
     def scrubbed(self, error: Exception) -> str:
         return scrub(str(error), self.kind, self.live)
@@ -55,10 +61,10 @@ class Reading:
 def read(client: Client, kind: kube.Kind, place: Place, standing: Standing) -> Reading:
     hub = Hub(hub_uid(), hashlib.sha256(f"digests {settings.SECRET_KEY}".encode()).digest())
     live = client.get(kind, place, among=marks.SOURCE_SELECTOR)
-    intent = decide(kind, live, standing, hub)
+    intent = unlimited = decide(kind, live, standing, hub)
     if intent.mode is Mode.MIRROR and intent.options.max_targets is not None:
         intent = limited(intent, _count_targets(place, intent.options))
-    return Reading(client, kind, place, standing, hub, live, intent)
+    return Reading(client, kind, place, standing, hub, live, intent, unlimited)
 
 
 def selected_clusters(options: Options) -> Iterable[Cluster]:

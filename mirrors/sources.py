@@ -47,11 +47,15 @@ RECONCILER = Reconciler(Source, reconcile, reads=[Sources], related=["kind", "de
 
 def _look_after(source: Source, original: Original, claim: Claim) -> Outcome:
     reading = original.reading
-    if reading.is_declared:
-        original.let_go()  # It may have been labelled before it was declared.
-    newly_held = _needs_finalizer(source, reading) and original.hold()
-    with claim.writing():
-        _direct(source, reading, wake=newly_held)
+    newly_held = False
+    try:
+        if reading.is_declared:
+            original.let_go()  # It may have been labelled before it was declared.
+        newly_held = _needs_finalizer(source, reading) and original.hold()
+    finally:
+        # Even if the object can't be written: its fan-outs would keep waking a source that hadn't stored their news.
+        with claim.writing():
+            _direct(source, reading, wake=newly_held)
     if reading.intent.mode.is_leaving and not _is_awaited(source):
         original.let_go()
     source.update(trouble="")
@@ -114,9 +118,9 @@ def _is_awaited(source: Source) -> bool:
 
 
 def _retire(source: Source, claim: Claim) -> Outcome:
-    """Forget a source once its last mirror has gone, unless there is news of it."""
+    """Forget a source once its last mirror has gone, unless there is news of it or an operator's pause to keep."""
     with claim.writing():
-        if source.fan_outs.exists() or rows_of(source).exclude(due_at=None).exists():
+        if source.paused or source.fan_outs.exists() or rows_of(source).exclude(due_at=None).exists():
             return Done()
         if source.disowned:
             source.update(disowned=False)
@@ -133,7 +137,7 @@ def _stand_down(source: Source, claim: Claim) -> Outcome:
     claim.watch([])
     with claim.writing():
         FanOut.objects.filter(source=source).delete()
-    if not hasattr(source, "declaration"):
+    if not (hasattr(source, "declaration") or source.paused):
         outcome = _retire(source, claim)
         waking.catalog()
         return outcome

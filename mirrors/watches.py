@@ -1,17 +1,15 @@
 """The three things that mirroring watches: the hub's APIs, sources, and the places of mirrors."""
 
-import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from typing import Any, ClassVar
 
 from django.db import transaction
-from django.db.models import F, QuerySet
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from controlplane.clusters.hub import hub_uid
-from controlplane.clusters.models import Cluster
 from controlplane.engine.queue import mark_due
 from controlplane.engine.watches import Change, Subscription, Watch
 from controlplane.errors import Problem
@@ -20,18 +18,12 @@ from controlplane.kube.client import Scope
 from controlplane.kube.objects import API_SERVICE, CRD, Place
 from controlplane.names import HUB
 from mirrors import waking
-from mirrors.models import Catalog, FanOut, Kind, Mirror, Source
+from mirrors.doubts import compare, may_be_echo, near
+from mirrors.models import Catalog, Kind, Mirror, Source
 from mirrors.rules import marks
-from mirrors.rules.records import OTHERS, OWN, Occupant
+from mirrors.rules.records import OTHERS, OWN
 
-# Our own write can come back before its row is saved. So while the writer runs, a change that its row doesn't explain
-# is put off, for at most this many seconds.
-_ECHO_SECONDS = 3
 _DISCOVERY_LAG = timedelta(seconds=2)
-
-
-def _may_be_echo(change: Change, lease: str) -> bool:
-    return bool(lease) and time.monotonic() - change.at < _ECHO_SECONDS
 
 
 def _by_kind(changes: Sequence[Change]) -> Iterable[tuple[str, Kind, dict[Place, Change]]]:
@@ -41,12 +33,6 @@ def _by_kind(changes: Sequence[Change]) -> Iterable[tuple[str, Kind, dict[Place,
     for (cluster, identity), group in groups.items():
         if kind := Kind.objects.filter(identity=identity).first():
             yield cluster, kind, group
-
-
-def _at(rows: QuerySet[Any], places: Iterable[Place]) -> QuerySet[Any]:
-    """The rows at these places, and perhaps some others."""
-    namespaces, names = zip(*places, strict=True)
-    return rows.filter(namespace__in=set(namespaces), name__in=set(names)).order_by()
 
 
 def _within(rows: QuerySet[Any], scope: Scope) -> list[Place]:
@@ -95,21 +81,7 @@ class Sources(_OfKinds):
     linger = 0.01
 
     def changed(self, changes: Sequence[Change]) -> Iterable[Change]:
-        deferred, due = [], []
-        for _, kind, group in _by_kind(changes):
-            for pk, version, lease, *place in _at(kind.sources.all(), group).values_list(
-                "pk", "version", "lease", "namespace", "name"
-            ):
-                change = group.pop(Place(*place), None)
-                if change and (change.seen.gone or change.seen.version != version):
-                    deferred.append(change) if _may_be_echo(change, lease) else due.append(pk)
-            for place, change in group.items():
-                if not change.seen.gone and marks.is_enabled(change.seen.labels):
-                    with transaction.atomic():
-                        mark_due(Source.objects.get_or_create(kind=kind, **place._asdict())[0])
-        if due:
-            mark_due(Source.objects.filter(pk__in=due))
-        return deferred
+        return [change for _, kind, group in _by_kind(changes) for change in _notice_sources(kind, group)]
 
     def known(self, watch: Watch) -> Iterable[Place]:
         return _within(Source.objects.filter(kind__identity=watch.scope.kind.identity), watch.scope)
@@ -124,7 +96,7 @@ class Mirrors(_OfKinds):
 
     def changed(self, changes: Sequence[Change]) -> Iterable[Change]:
         hub = hub_uid()
-        return [change for cluster, kind, group in _by_kind(changes) for change in _compare(cluster, kind, group, hub)]
+        return [change for cluster, kind, group in _by_kind(changes) for change in compare(cluster, kind, group, hub)]
 
     def known(self, watch: Watch) -> Iterable[Place]:
         rows = Mirror.objects.filter(
@@ -135,41 +107,22 @@ class Mirrors(_OfKinds):
         return _within(rows, watch.scope)
 
 
-def _compare(cluster: str, kind: Kind, changes: dict[Place, Change], hub: str) -> Iterable[Change]:
-    """Doubt each row that a change contradicts, and give a row to each mirror that has none."""
-    rows = _at(Mirror.objects.filter(fan_out__cluster=cluster, fan_out__source__kind=kind), changes)
-    doubted, deferred, accounted = {}, {}, set()
-    for pk, fan_out, lease, occupant, version, *names in rows.values_list(
-        "pk", "fan_out", "fan_out__lease", "occupant", "version",
-        "namespace", "name", "fan_out__source__namespace", "fan_out__source__name",
-    ):  # fmt: skip
-        place = Place(*names[:2])
-        if not (change := changes.get(place)):
+def _notice_sources(kind: Kind, changes: dict[Place, Change]) -> Iterable[Change]:
+    """Wake each source that is no longer as its row says, and give a row to each new one. Returns those put off."""
+    put_off, due, unknown = [], [], dict(changes)
+    rows = near(kind.sources.all(), changes).values_list("pk", "version", "lease", "namespace", "name")
+    for pk, version, lease, namespace, name in rows:
+        change = unknown.pop(Place(namespace, name), None)
+        if not change or (change.seen.version == version and not change.seen.gone):
             continue
-        accounted.add((place, Place(*names[2:])))
-        expected = occupant == Occupant.NOTHING if change.seen.gone else version == change.seen.version
-        if not expected and _may_be_echo(change, lease):
-            deferred[place] = change
-        elif not expected:
-            doubted[pk] = fan_out
-    found = defaultdict(list)
-    for place, change in changes.items():
-        origin = None if change.seen.gone else marks.Origin.of(change.seen.labels, change.seen.annotations)
-        if origin and origin.hub == hub and (place, origin.place) not in accounted:
-            found[origin.place].append(place)
-    if doubted or found:
-        with transaction.atomic():
-            mark_due(FanOut.objects.filter(pk__in=doubted.values()))
-            Mirror.objects.filter(pk__in=doubted).update(doubts=F("doubts") + 1)
-            for source, places in found.items() if Cluster.objects.filter(name=cluster).exists() else ():
-                _rebuild(cluster, kind, source, places)
-    return deferred.values()
-
-
-def _rebuild(cluster: str, kind: Kind, origin: Place, places: list[Place]) -> None:
-    source, _ = Source.objects.get_or_create(kind=kind, **origin._asdict(), defaults={"known": False})
-    fan_out, _ = FanOut.objects.get_or_create(source=source, cluster_id=cluster)
-    mark_due(source)
-    mark_due(fan_out)
-    mirrors = [Mirror(fan_out=fan_out, **place._asdict(), found=True, doubts=1) for place in places]
-    Mirror.objects.bulk_create(mirrors, ignore_conflicts=True)
+        if may_be_echo(change, lease):
+            put_off.append(change)
+        else:
+            due.append(pk)
+    if due:
+        mark_due(Source.objects.filter(pk__in=due))
+    for place, change in unknown.items():
+        if not change.seen.gone and marks.is_enabled(change.seen.labels):
+            with transaction.atomic():
+                mark_due(Source.objects.get_or_create(kind=kind, **place._asdict())[0])
+    return put_off

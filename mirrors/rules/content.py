@@ -14,12 +14,14 @@ from mirrors.rules.kinds import DATA_KINDS, payload_of
 from mirrors.rules.marks import Copied
 from mirrors.rules.options import BadOption, Options
 
-# With these, another tool would take the copy for its own, and prune or rewrite it.
+# With these, another tool would take the copy for its own, and prune or rewrite it. Some also hold the whole source as
+# it was applied, and with it the keys that were to be withheld.
 _LEFT_BEHIND = re.compile(
     r"""
     (mirrorplane\.io | kubemirror\.raczylo\.com | reflector\.v1\.k8s\.emberstack\.com | replicator\.v1\.mittwald\.de
      | argocd\.argoproj\.io | (.+\.)?fluxcd\.io | (.+\.)?helm\.sh | (.+\.)?cert-manager\.io
-     | applyset\.kubernetes\.io)/.*
+     | applyset\.kubernetes\.io | kapp\.k14s\.io | objectset\.rio\.cattle\.io)/.*
+    | banzaicloud\.com/last-applied
     | app\.kubernetes\.io/instance
     | kubectl\.kubernetes\.io/last-applied-configuration
     | deployment\.kubernetes\.io/revision

@@ -4,16 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from controlplane.kube.objects import SECRET, KindName, Object, annotations_of, finalizers_of, is_terminating, labels_of
+from controlplane.kube.objects import KindName, Object, annotations_of, finalizers_of, is_terminating, labels_of
 from controlplane.names import AUTO_IMPORT_SECRET, SYSTEM_NAMESPACE
 from mirrors.rules import marks
 from mirrors.rules.content import Content, Hub, content_of
-from mirrors.rules.kinds import DATA_KINDS
+from mirrors.rules.kinds import DATA_KINDS, is_refused_secret
 from mirrors.rules.options import BadOption, Options, parse_options, written_options
-
-REFUSED_SECRET_TYPES = frozenset(
-    {"kubernetes.io/service-account-token", "bootstrap.kubernetes.io/token", "helm.sh/release.v1"}
-)
 
 
 class Mode(StrEnum):
@@ -126,7 +122,7 @@ def _refusal(kind: KindName, live: Object, *, labelled: bool) -> str:
         return "it is a mirror, and a mirror is never a source"
     if live["metadata"]["namespace"] == SYSTEM_NAMESPACE:
         return f"{SYSTEM_NAMESPACE} holds no sources"
-    if kind.identity == SECRET.identity and live.get("type") in REFUSED_SECRET_TYPES:
+    if is_refused_secret(kind, live):
         return f"Secrets of type {live['type']} are never mirrored"
     stray = [key for key in labels_of(live) if key.startswith(marks.PREFIX) and key != marks.ENABLED]
     if labelled and stray:

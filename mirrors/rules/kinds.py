@@ -26,11 +26,17 @@ _POWERFUL_GROUPS = frozenset(
     {"rbac.authorization.k8s.io", "authorization.openshift.io", "apps", "apps.openshift.io", "batch"}
 )
 _POWERFUL_KINDS = frozenset({"replicationcontroller", "podtemplate"})
+_REFUSED_SECRET_TYPES = ("kubernetes.io/service-account-token", "bootstrap.kubernetes.io/token", "helm.sh/release.v1")
 _NOT_PAYLOAD = frozenset({"apiVersion", "kind", "metadata", "status"})
 
 
 def is_never_mirrored(kind: KindName) -> bool:
     return kind.identity in _OWNED_BY_CONTROLLERS
+
+
+def is_refused_secret(kind: KindName, item: Object) -> bool:
+    """These are credentials of the cluster itself, or another tool's records."""
+    return kind.identity == SECRET.identity and item.get("type") in _REFUSED_SECRET_TYPES
 
 
 def needs_naming(kind: KindName) -> bool:

@@ -10,6 +10,7 @@ from controlplane.kube.namespaces import NamespaceFacts
 from controlplane.kube.objects import KindName, Place
 from mirrors.rules.intent import Intent, Mode
 from mirrors.rules.marks import OnDelete
+from mirrors.rules.occupants import Finding
 from mirrors.rules.options import OnConflict
 from mirrors.rules.policy import Grant, Permit, Policy
 from mirrors.rules.records import OTHERS, MirrorState, Occupant, Record
@@ -33,6 +34,10 @@ class Act(Enum):
     WITHDRAW = auto()
     RELEASE = auto()
     DISOWN = auto()
+
+    def fate(self, record: Record) -> OnDelete:
+        """What one of the last three does to a mirror."""
+        return {Act.WITHDRAW: OnDelete.DELETE, Act.DISOWN: OnDelete.KEEP}.get(self) or OnDelete(record.on_delete)
 
 
 class Step(NamedTuple):
@@ -92,7 +97,7 @@ class Planner:
         if record.in_doubt:
             settled = False
         elif record.occupant == Occupant.STRANGER:
-            settled = (record.state, record.reason) == self.verdict_on_stranger(grant)
+            settled = (record.state, record.reason) == self.verdict(Finding(Occupant.STRANGER), grant)
         elif record.occupant == Occupant.RIVAL:
             settled = record.state == MirrorState.CONFLICT
         else:
@@ -100,8 +105,12 @@ class Planner:
             settled = settled and record.reason != FROZEN
         return None if settled else Step(Act.WRITE, record, grant)
 
-    def verdict_on_stranger(self, grant: Grant) -> tuple[MirrorState, str] | None:
-        """What to show where an unrelated object has the mirror's name, or None if it is to be adopted."""
+    def verdict(self, finding: Finding, grant: Grant) -> tuple[MirrorState, str] | None:
+        """What to show where an object is in the mirror's way, or None if the place may be written."""
+        if finding.occupant is Occupant.RIVAL:
+            return MirrorState.CONFLICT, finding.reason
+        if finding.occupant is not Occupant.STRANGER:
+            return None
         taken = "an object that is not this source's mirror has that name"
         if self.intent.options.on_conflict is OnConflict.SKIP:
             return MirrorState.CONFLICT, f"{taken}; delete it, or set on-conflict to adopt"

@@ -1,0 +1,27 @@
+"""Carrying out one step on one mirror. An errand runs in a writer thread, and uses no database.
+
+Two rules keep it safe. Every write carries the version of the object that it assumes. And that version was taken before
+the source was read: after a look at the object, the source is read again. So an older value never lands on a newer one.
+"""
+
+from mirrors.errands.base import Errand, Job, Superseded
+from mirrors.errands.looking import Look
+from mirrors.errands.removing import Removal
+from mirrors.errands.writing import Write
+from mirrors.rules.plan import Act, Step
+from mirrors.rules.records import Record
+
+__all__ = ["Job", "Superseded", "run"]
+
+_ERRANDS: dict[Act, type[Errand]] = {
+    Act.LOOK: Look,
+    Act.WRITE: Write,
+    Act.WITHDRAW: Removal,
+    Act.RELEASE: Removal,
+    Act.DISOWN: Removal,
+}
+
+
+def run(job: Job, step: Step) -> Record | None:
+    """The mirror's new record, or None if it needs none. Raises `Unreachable` and `Superseded`."""
+    return _ERRANDS[step.act](job, step).run()

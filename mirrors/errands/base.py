@@ -1,0 +1,91 @@
+"""What every errand can do: look at its place, make sure of its source, and turn a refusal into a failed record."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TypeVar
+
+from django.utils import timezone
+
+from controlplane.errors import Problem
+from controlplane.kube.client import Client
+from controlplane.kube.errors import ApiError, KubeError
+from controlplane.kube.objects import Object, Place
+from mirrors.reading import Reading
+from mirrors.rules import marks
+from mirrors.rules.occupants import Claimant
+from mirrors.rules.plan import Planner, Step
+from mirrors.rules.records import Record
+
+R = TypeVar("R")
+_LOOKS = 3
+
+
+class Superseded(Exception):
+    """The source has changed since it was read, or can't be read again."""
+
+
+class Failure(Problem):
+    """This one mirror can't be put right for now."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """What all the steps of one pass share."""
+
+    client: Client
+    reading: Reading
+    planner: Planner
+    claimant: Claimant
+    # Places that another source had first and still wants, with that source.
+    reserved: Mapping[Place, Place]
+
+
+class Errand:
+    def __init__(self, job: Job, step: Step) -> None:
+        self.job, self.step = job, step
+        self.client, self.kind, self.place = job.client, job.reading.kind, step.record.place
+        # Kept true at each request, so that a failure loses nothing that was learnt.
+        self.record = step.record
+
+    def run(self) -> Record | None:
+        try:
+            return self.attempt()
+        except (ApiError, Failure) as error:
+            return self.record.failed(self.explain(error), timezone.now(), self.job.planner.generation)
+
+    def attempt(self) -> Record | None:
+        raise NotImplementedError
+
+    def explain(self, error: Problem) -> str:
+        if isinstance(error, ApiError) and error.not_served:
+            return f"the cluster does not serve {self.kind}"
+        return self.job.reading.scrubbed(error)
+
+    def observe(self, live: Object | None) -> None:
+        self.record = self.job.claimant.observe(self.record, live)
+
+    def look(self) -> Object | None:
+        live = self.client.get(self.kind, self.place, among=marks.MIRROR_SELECTOR)
+        self.observe(live)
+        self.record = self.record._replace(doubts_settled=self.record.doubts)
+        return live
+
+    def after_a_look(self, act: Callable[[Object | None], R]) -> R:
+        """Act on the object as it is, and start over if it changes in between."""
+        for _ in range(_LOOKS):
+            try:
+                return act(self.look())
+            except ApiError as error:
+                if not error.stale:
+                    raise
+        raise Failure("another writer keeps changing it")
+
+    def prepare_to_change(self) -> None:
+        """Must come between a look and a write."""
+        self.record = self.record._replace(digest="")
+        try:
+            current = self.job.reading.is_current()
+        except KubeError:
+            current = False  # The hub's trouble, which must not count against this mirror or its cluster.
+        if not current:
+            raise Superseded

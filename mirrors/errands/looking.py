@@ -1,0 +1,18 @@
+"""Keeping the row true of a mirror that may not be touched: it is paused, refused or denied."""
+
+from mirrors.errands.base import Errand
+from mirrors.rules.records import OWN, MirrorState, Record
+
+
+class Look(Errand):
+    def attempt(self) -> Record | None:
+        before = self.record
+        self.look()
+        if before.found and self.record.occupant not in OWN:
+            return None
+        if before.version == self.record.version:
+            return self.record
+        changed = self.record._replace(digest="")
+        if before.state == MirrorState.SYNCED:
+            return changed.settled(MirrorState.PENDING, "someone changed or deleted it")
+        return changed

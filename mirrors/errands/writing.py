@@ -1,0 +1,112 @@
+"""Making a mirror hold its content. That is one request while its row can be trusted, and starts with a look if not."""
+
+from functools import cached_property
+
+from django.utils import timezone
+
+from controlplane.kube.connection import FIELD_MANAGER
+from controlplane.kube.errors import ApiError
+from controlplane.kube.objects import Object, finalizers_of
+from mirrors.errands.base import Errand, Failure
+from mirrors.rules.content import Content
+from mirrors.rules.kinds import payload_of
+from mirrors.rules.marks import Copied
+from mirrors.rules.records import OWN, MirrorState, Occupant, Record
+
+
+class Write(Errand):
+    @cached_property
+    def content(self) -> Content:
+        assert self.job.reading.intent.content
+        return self.job.reading.intent.content
+
+    def attempt(self) -> Record:
+        record, content = self.record, self.content
+        try:
+            if not record.in_doubt and record.occupant in (Occupant.UNKNOWN, Occupant.NOTHING):
+                return self._create()
+            if not record.in_doubt and record.occupant == Occupant.OURS and record.digest not in ("", content.digest):
+                return self._patch(content.update(Copied.parse(record.copied)))
+        except ApiError as error:
+            if not (error.stale or (error.code == 422 and record.occupant == Occupant.OURS)):
+                raise
+        return self.after_a_look(self._mend)
+
+    def _mend(self, live: Object | None) -> Record:
+        if verdict := self.job.planner.verdict(self.job.claimant.judge(live), self.step.grant):
+            return self.record.settled(*verdict)
+        if live and self.record.occupant in OWN and self._is_intact(live):
+            return self._holds(live)
+        self.prepare_to_change()
+        record = self._update(live) if live else self._create()
+        if self.step.record.digest == self.content.digest and record.state == MirrorState.SYNCED:
+            return record.repaired(_last_writer(live), timezone.now(), self.job.planner.generation)
+        return record
+
+    def _create(self) -> Record:
+        if first := self.job.reserved.get(self.place):
+            raise Failure(f"{first} had that name first, and is putting its mirror back")
+        self.record = self.record._replace(occupant=Occupant.UNKNOWN)
+        try:
+            return self._wrote(self.client.create(self.kind, self.content.body(self.place.namespace)))
+        except ApiError as error:
+            if error.code < 500 and error.code != 409:
+                self.observe(None)
+            causes = [cause.get("reason") for cause in error.details.get("causes", [])]
+            if error.absent or "NamespaceTerminating" in causes:
+                return self.record.settled(MirrorState.PENDING, "its namespace is going")
+            raise
+
+    def _patch(self, operations: list[Object]) -> Record:
+        return self._wrote(self.client.patch(self.kind, self.place, self.record.version, operations))
+
+    def _update(self, live: Object) -> Record:
+        try:
+            return self._patch(self.content.repair(live))
+        except ApiError as error:
+            if error.code != 422 or self.record.occupant != Occupant.OURS:
+                raise
+            self._make_way(live, error)
+        return self._create()
+
+    def _make_way(self, live: Object, refusal: ApiError) -> None:
+        """Delete a mirror that can't be changed in place, but only if its successor is sure to be admitted."""
+        try:
+            self.client.create(self.kind, self.content.body(self.place.namespace), dry_run=True)
+        except ApiError as error:
+            if error.code != 409:  # The name being taken is the last thing that the server checks.
+                raise Failure(
+                    f"it can't be updated, and a replacement would be refused, so it stays: {error}"
+                ) from None
+        if not self.job.reading.intent.may_recreate:
+            raise Failure(f"{refusal}; set recreate-on-immutable-change to true to have it replaced")
+        if finalizers_of(live):
+            raise Failure(f"{refusal}; it is not replaced, since {', '.join(finalizers_of(live))} would hold it")
+        self.client.delete(self.kind, self.place, uid=self.record.uid, version=self.record.version)
+
+    def _is_intact(self, live: Object) -> bool:
+        """The server may have added defaults, so a payload that is as we left it counts too."""
+        before, content, stored = self.step.record, self.content, self._stored_digest(live)
+        as_we_left_it = (before.digest, before.stored_digest) == (content.digest, stored)
+        return content.has_metadata(live) and (as_we_left_it or stored == self.job.reading.hub.digest(content.payload))
+
+    def _wrote(self, reply: Object) -> Record:
+        self.observe(reply)
+        if self.record.occupant not in OWN:
+            raise Failure("something in the cluster's admission chain strips mirrorplane's marks from it")
+        return self._holds(reply)._replace(written_at=timezone.now())
+
+    def _holds(self, live: Object) -> Record:
+        record = self.record._replace(digest=self.content.digest, stored_digest=self._stored_digest(live), found=False)
+        return record.settled(MirrorState.SYNCED)
+
+    def _stored_digest(self, live: Object) -> str:
+        return self.job.reading.hub.digest(payload_of(self.kind, live))
+
+
+def _last_writer(live: Object | None) -> str:
+    entries = (live or {}).get("metadata", {}).get("managedFields") or []
+    others = [entry for entry in entries if entry.get("manager") != FIELD_MANAGER and not entry.get("subresource")]
+    if not others:
+        return "a writer that only deletes"
+    return f'"{max(others, key=lambda entry: entry.get("time", "")).get("manager", "unknown")}"'
