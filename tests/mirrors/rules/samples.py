@@ -1,0 +1,28 @@
+"""Plain values for the rules to work on."""
+
+from controlplane.kube.namespaces import NamespaceFacts
+from controlplane.kube.objects import SECRET
+from mirrors.rules.content import Hub
+from mirrors.rules.intent import Standing, decide
+from tests.mirrors.scene import ENABLED, ours
+
+HUB = Hub("hub-uid", b"key")
+ON_HUB = {"mirrorplane.io/cluster": "hub"}
+
+
+def item(labels=None, annotations=None, metadata=None, **fields):
+    place = {"namespace": "home", "name": "s", "uid": "u", "resourceVersion": "1"}
+    return {"metadata": place | {"labels": labels or {}, "annotations": annotations or {}} | (metadata or {}), **fields}
+
+
+def source(labels=None, annotations=None, options=None, **fields):
+    options = ours(**{"target_namespaces": "all"} | (options or {}))
+    return item(ENABLED | (labels or {}), options | (annotations or {}), **fields)
+
+
+def intent_of(live, kind=SECRET, **standing):
+    return decide(kind, live, Standing(**standing), HUB)
+
+
+def namespace(name, labels=None, *, terminating=False):
+    return NamespaceFacts(name, f"uid-{name}", labels or {}, terminating)

@@ -1,0 +1,94 @@
+"""Registration and the read guard, with the watcher and the reconcilers in this process."""
+
+import threading
+
+import pytest
+
+from controlplane.clusters.hub import verified_hub
+from controlplane.engine import queue
+from controlplane.engine.guard import GetWithoutWatch, Guard
+from controlplane.engine.registry import registry
+from controlplane.engine.requests import set_watches
+from controlplane.engine.runner import runner
+from controlplane.engine.watcher import Watcher
+from controlplane.engine.watches import Subscription
+from controlplane.kube.client import Client, Scope
+from controlplane.kube.objects import CONFIG_MAP, SECRET
+from mirrors.models import Kind
+from mirrors.watches import Mirrors, Sources
+from tests.mirrors.scene import define
+from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+
+class Issuers(Subscription):
+    name = "issuers"
+    heard = []
+
+    def changed(self, changes):
+        self.heard += [(change.seen.place.name, change.seen.labels) for change in changes]
+        return ()
+
+
+@pytest.fixture
+def watcher(hub_in_process, monkeypatch):
+    verified_hub()
+    monkeypatch.setattr(queue, "wake", lambda keys: None)
+    monkeypatch.setattr(registry, "subscriptions", {kind.name: kind for kind in (Sources, Mirrors, Issuers)})
+    monkeypatch.setattr(registry, "on_start", [])
+    running = Watcher()
+    running.start()
+    yield running
+    running.stop()
+
+
+def state_after_a_pass(row):
+    queue.mark_due(row)
+    runner.run(row.key)
+    row.refresh_from_db()
+    return row.state, row.reason
+
+
+def test_a_registration_that_blocks_holds_up_neither_readers_nor_a_second_kind(watcher, monkeypatch):
+    blocked, proceed, pages = threading.Event(), threading.Event(), Client.pages
+
+    def slow_for_secrets(client, scope, **options):
+        if scope.kind == SECRET:
+            blocked.set()
+            proceed.wait()
+        return pages(client, scope, **options)
+
+    monkeypatch.setattr(Client, "pages", slow_for_secrets)
+    secrets, config_maps = (
+        Kind.objects.create(identity=kind.identity, name=str(kind), plural=kind.plural, granted=True)
+        for kind in (SECRET, CONFIG_MAP)
+    )
+    try:
+        state_after_a_pass(secrets)
+        eventually(blocked.is_set)
+        eventually(lambda: state_after_a_pass(config_maps) == ("source-only", ""))
+        assert state_after_a_pass(secrets) == ("not-registered", "its watch is starting")
+    finally:
+        proceed.set()
+    eventually(lambda: state_after_a_pass(secrets) == ("source-only", ""))
+
+
+@pytest.mark.parametrize(
+    ("name", "namespace"), [("Issuer", "default"), ("Certificate", "default"), ("ClusterIssuer", "")]
+)
+def test_a_read_without_a_watch_is_reported_and_once_watched_a_change_is_heard(watcher, hub, name, namespace):
+    kind = define(hub, name, "cert-manager.io", scope="Namespaced" if namespace else "Cluster")
+    hub.create(kind, namespace, "ca", spec={})
+    guard, read = Guard([Issuers]), Scope(kind, namespace, "ca")
+    with pytest.raises(GetWithoutWatch) as raised:
+        guard.check("hub", read)
+    assert (
+        str(raised.value) == f"Get without watch: gvk=cert-manager.io/v1, Kind={name}, namespace={namespace}, name=ca"
+    )
+
+    set_watches("reader", [Issuers.on("hub", Scope(kind))])
+    guard.check("hub", read)
+    hub.patch(kind, namespace, "ca", labels={"changed": name})
+
+    eventually(lambda: ("ca", {"changed": name}) in Issuers.heard)
