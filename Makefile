@@ -5,7 +5,7 @@ DEV := .venv/bin
 # Loading the settings creates a data folder, and checks must not touch the user's.
 SCRATCH := MIRRORPLANE_DATA_DIR=build/data
 
-.PHONY: demo test lint wheel-test clean
+.PHONY: demo test lint wheel-test bench clean
 
 demo: .venv-demo/installed
 	@exec .venv-demo/bin/mirrorplane demo --bind $(BIND)
@@ -28,6 +28,9 @@ wheel-test: .venv/installed
 	$(PYTHON) -m venv build/installed
 	build/installed/bin/pip install --quiet --constraint constraints.txt build/wheel/*.whl
 	TEST_COMMAND=$(CURDIR)/build/installed/bin/mirrorplane $(DEV)/pytest tests/test_installation.py
+
+bench: .venv/installed
+	@set -e; for file in benchmarks/[!_]*.py; do echo "== $$file"; $(DEV)/python $$file; done
 
 clean:
 	rm -rf .venv .venv-demo build

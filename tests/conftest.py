@@ -1,4 +1,5 @@
 import itertools
+import os
 
 import hypothesis
 import psycopg
@@ -15,6 +16,8 @@ hypothesis.settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[hypothesis.HealthCheck.too_slow]
 )
 hypothesis.settings.load_profile("seeded")
+# Starting the demo is slow, so it is done once: for the installed wheel.
+collect_ignore = [] if "TEST_COMMAND" in os.environ else ["test_installation.py"]
 _numbers = itertools.count(1)
 
 

@@ -7,6 +7,7 @@ import yaml
 from kubernetes.client import Configuration
 from kubernetes.config import ConfigException, load_incluster_config, load_kube_config
 from urllib3.exceptions import LocationValueError
+from urllib3.util import parse_url
 
 from controlplane.errors import Problem
 from controlplane.kube.connection import Connection
@@ -37,6 +38,8 @@ def load(paths: str, context: str | None = None) -> Configuration:
     configuration = Configuration()
     try:
         load_kube_config(paths, context, configuration, persist_config=False)
+        if not parse_url(configuration.host).host:
+            raise ConfigException("its cluster has no server")
     except OSError as error:
         cause = str(error)
     except ConfigException as error:

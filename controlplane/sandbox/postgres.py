@@ -29,15 +29,18 @@ class LocalPostgres:
         setup.child.wait()
         if setup.stop():
             raise Problem(f"initdb failed: {(self.folder / 'initdb.log').read_text().strip()}")
-        self._server = self._run("postgres", "-h", "127.0.0.1", "-p", str(self.port), "-k", "", "-F", "-N", "200")
-        try:
-            self._server.wait_until(self._ready)
-        except BaseException:
-            self._server.stop()
-            raise
+        self.start()
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def start(self) -> None:
+        self._server = self._run("postgres", "-h", "127.0.0.1", "-p", str(self.port), "-k", "", "-F", "-N", "200")
+        self._server.wait_until(self._ready)
+
+    def stop(self) -> None:
+        """As a crash does."""
         self._server.stop()
 
     def _run(self, name: str, *flags: str) -> Process:

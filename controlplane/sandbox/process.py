@@ -27,6 +27,7 @@ class Process:
         log: Path,
         *,
         env: Mapping[str, str] | None = None,
+        cwd: Path | None = None,
         ending: signal.Signals = signal.SIGKILL,
     ) -> None:
         self.log = log
@@ -34,7 +35,13 @@ class Process:
         self._ending = ending
         with log.open("ab") as output:
             self.child = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, env=env, start_new_session=True
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                env=env,
+                cwd=cwd,
+                start_new_session=True,
             )
         self._guardian = subprocess.Popen(
             ["/bin/sh", "-c", _GUARDIAN, "guardian", ending.name.removeprefix("SIG"), str(self.child.pid)],
@@ -45,6 +52,14 @@ class Process:
         )
 
     def wait_until(self, ready: Callable[[], object], seconds: float = 120) -> None:
+        """Raises if the program ends first, or stops it and raises if it takes longer than `seconds`."""
+        try:
+            self._poll(ready, seconds)
+        except BaseException:
+            self.stop()
+            raise
+
+    def _poll(self, ready: Callable[[], object], seconds: float) -> None:
         deadline = time.monotonic() + seconds
         while not ready():
             if self.child.poll() is not None:

@@ -90,6 +90,17 @@ class Kube(LocalCluster):
         secret = self.get(SECRET, namespace, name)
         return secret and {key: base64.b64decode(value).decode() for key, value in secret.get("data", {}).items()}
 
+    def kubeconfig_with(self, name, *, token=None, port=None):
+        """The file of a kubeconfig like mirrorplane's, but for another token, or through another local port."""
+        config = self.config(token or self.tokens[PRODUCT])
+        config["clusters"][0]["cluster"]["server"] = f"https://127.0.0.1:{port or self.port}"
+        (file := self.folder / f"{name}.kubeconfig").write_text(json.dumps(config))
+        return file
+
+    def token_for(self, namespace, service_account):
+        path = f"/api/v1/namespaces/{namespace}/serviceaccounts/{service_account}/token"
+        return self.client.request("POST", path, {"spec": {}})["status"]["token"]
+
     def requests(self):
         """What mirrorplane has asked so far, watches included."""
         lines = self._audit_log.read_text().split("\n")[:-1] if self._audit_log.exists() else []

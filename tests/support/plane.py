@@ -48,7 +48,7 @@ class Plane:
 
     def start(self):
         command = [*COMMAND, "serve", "--bind", f"127.0.0.1:{self.port}"]
-        self.process = Process(command, self.folder / "serve.log", env=self.env)
+        self.process = Process(command, self.folder / "serve.log", env=self.env, cwd=self.folder)
         self.process.wait_until(self.is_ready)
         return self
 
@@ -86,6 +86,12 @@ class Plane:
         done = self.run(*arguments, **options)
         assert done.returncode == 0, done.stderr
         return done.stdout
+
+    def error(self, *arguments, **options):
+        """The one line that a failing command prints."""
+        done = self.run(*arguments, **options)
+        assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1), done
+        return done.stderr
 
     def http(self, method, path, body=None, token=...):
         """A body that isn't bytes or text is sent as JSON. The token is an admin's unless given; None sends none."""

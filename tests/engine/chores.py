@@ -1,0 +1,40 @@
+"""A reconciled model of the tests' own."""
+
+import threading
+from concurrent.futures import Future
+
+from django.db import connection
+
+from controlplane.engine.models import Reconciled
+from controlplane.engine.registry import Reconciler
+
+
+class Chore(Reconciled):
+    class Meta:
+        app_label = "chores"
+
+    @staticmethod
+    def reconciler(reconcile, **options):
+        return Reconciler(Chore, reconcile, **options)
+
+    @property
+    def stored(self):
+        return Chore.objects.get(pk=self.pk)
+
+
+def in_thread(function, *arguments):
+    """Start `function` with a database session of its own, and return its future."""
+    future = Future()
+
+    def run():
+        try:
+            result = function(*arguments)
+        except Exception as error:
+            future.set_exception(error)
+        else:
+            future.set_result(result)
+        finally:
+            connection.close()
+
+    threading.Thread(target=run, daemon=True).start()
+    return future

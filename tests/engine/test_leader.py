@@ -1,0 +1,64 @@
+"""One process leads a role, and its heartbeat shows it."""
+
+import contextlib
+from datetime import timedelta
+
+import pytest
+from django.db import connection
+
+from controlplane.engine import outages, presence
+from controlplane.engine.leader import Elected
+from controlplane.engine.locks import is_held, seat, sole
+from controlplane.errors import Problem
+from tests.support.waiting import eventually
+
+pytestmark = [pytest.mark.both_databases, pytest.mark.django_db(transaction=True)]
+
+
+class Idle:
+    """A role that only notes whether it is playing."""
+
+    def __init__(self, playing, who):
+        self.start, self.stop = lambda: playing.append(who), lambda: playing.remove(who)
+
+    def problem(self):
+        return ""
+
+
+def test_a_standby_is_ready_plays_nothing_and_takes_over_when_the_leader_stops():
+    playing = []
+    first, second = (Elected("beat", lambda _, who=who: Idle(playing, who)) for who in ("first", "second"))
+    assert presence.last_seen() == {"watcher": None, "worker": None, "beat": None}
+    with contextlib.ExitStack() as stack:
+        for candidate in (first, second):
+            candidate.start()
+            stack.callback(candidate.stop)
+            eventually(lambda candidate=candidate: not candidate.problem())
+        assert (playing, first.is_leading(), second.is_leading()) == (["first"], True, False)
+        seen = presence.last_seen()["beat"]
+
+        first.stop()
+
+        eventually(lambda: playing == ["second"])
+        assert presence.last_seen()["beat"] > seen
+
+
+def test_a_seat_is_refused_while_it_is_held_and_free_afterwards():
+    with sole("watcher", otherwise="taken"):
+        assert is_held("watcher")
+        assert not is_held("beat")
+        with pytest.raises(Problem, match="taken"), sole("watcher", otherwise="taken"):
+            pass
+    eventually(lambda: not is_held("watcher"))
+
+
+def test_a_silent_holder_loses_its_seat_exactly_where_others_could_take_over():
+    with seat("watcher", patience=timedelta(seconds=1)) as hold:
+        assert hold()
+        if connection.vendor == "postgresql":
+            eventually(lambda: not is_held("watcher"))
+            with pytest.raises(outages.DATABASE_ERRORS):
+                hold()
+        else:
+            assert hold()
+            assert is_held("watcher")

@@ -1,0 +1,192 @@
+"""One reconcile, from its claim to its next due time."""
+
+import threading
+import time
+from datetime import timedelta
+
+import pytest
+from django.db import connection
+from django.utils import timezone
+from prometheus_client import REGISTRY
+
+from controlplane.engine import queue
+from controlplane.engine.claims import LeaseLost, OutOfTime
+from controlplane.engine.lanes import Lane
+from controlplane.engine.outcomes import Again, Done, Retry, Stop
+from controlplane.engine.queue import mark_due, rows_of
+from controlplane.engine.runner import Runner
+from controlplane.errors import Problem
+from tests.engine.chores import Chore, in_thread
+from tests.support.waiting import PATIENCE, eventually
+
+pytestmark = pytest.mark.both_databases
+
+
+def raising(error):
+    def reconcile(*_):
+        raise error
+
+    return reconcile
+
+
+class Held:
+    """A reconciler that stays in each chore until it is let go."""
+
+    def __init__(self):
+        self.claims, self.let_go = [], threading.Event()
+
+    def __call__(self, row, claim):
+        self.claims.append(claim)
+        assert self.let_go.wait(PATIENCE)
+        return Done()
+
+
+def due(number):
+    return [Chore.objects.create(due_at=timezone.now()) for _ in range(number)]
+
+
+@pytest.mark.parametrize(
+    ("reconcile", "is_due", "failures", "error"),
+    [
+        (lambda *_: Done(), False, 0, ""),
+        (lambda *_: Again(timedelta(hours=1)), True, 0, ""),
+        (lambda *_: Retry("not yet"), True, 3, "not yet"),
+        (lambda *_: Stop("never"), False, 3, "never"),
+        (raising(Problem("no way")), True, 3, "no way"),
+        (raising(KeyError("hunter2")), True, 3, "KeyError in mirrorplane; see the log"),
+    ],
+)
+def test_each_outcome_is_stored_and_frees_the_row(chore, reconciling, reconcile, is_due, failures, error):
+    reconciling(reconcile)
+    rows_of(chore).update(failures=2, error="earlier")
+
+    Runner().run(chore.key)
+
+    row = chore.stored
+    assert (bool(row.due_at), row.failures, row.error) == (is_due, failures, error)
+    assert (row.lease, row.observed_generation) == ("", 1)
+
+
+def test_a_doubled_or_stray_message_does_nothing(chore, reconciling):
+    reconciling(lambda *_: Done())
+    keys = [chore.key, chore.key, "chores.chore:0", "newer.model:1"]
+    assert [Runner().run(key) for key in keys] == [Done(), None, None, None]
+
+
+def test_durations_errors_and_queue_delay_are_measured_by_model(chore, reconciling):
+    def samples():
+        names = ["reconcile_duration_seconds_count", "reconcile_errors_total", "queue_delay_seconds_sum"]
+        return [REGISTRY.get_sample_value(f"mirrorplane_{name}", {"model": "chores.chore"}) or 0 for name in names]
+
+    reconciling(lambda *_: Retry("no"))
+    mark_due(chore, at=timezone.now() - timedelta(hours=1))
+    before = samples()
+
+    Runner().run(chore.key)
+
+    runs, errors, delay = (after - earlier for after, earlier in zip(samples(), before, strict=True))
+    assert (runs, errors) == (1, 1)
+    assert delay >= 3600
+
+
+def test_a_worker_that_lost_its_lease_commits_nothing(chore, reconciling):
+    def reconcile(row, claim):
+        rows_of(row).update(lease="successor")
+        with claim.writing():
+            Chore.objects.create()
+
+    reconciling(reconcile)
+    Runner().run(chore.key)
+
+    assert [(row.lease, row.failures) for row in Chore.objects.all()] == [("successor", 0)]
+
+
+@pytest.mark.parametrize(("seconds", "error"), [(queue.LEASE.total_seconds() + 1, LeaseLost), (181, OutOfTime)])
+def test_a_worker_that_was_frozen_or_is_overdue_stops_itself(chore, reconciling, monkeypatch, seconds, error):
+    def reconcile(row, claim):
+        claim.check()
+        later = time.monotonic() + seconds
+        with monkeypatch.context() as patch:
+            patch.setattr(time, "monotonic", lambda: later)
+            with pytest.raises(error):
+                claim.check()
+        return Done()
+
+    reconciling(reconcile)
+    assert Runner().run(chore.key) == Done()
+
+
+def test_the_lease_of_running_work_is_renewed(chore, reconciling):
+    runner = Runner()
+
+    def reconcile(row, claim):
+        rows_of(row).update(lease_until=timezone.now())
+        runner.renew_leases()
+        return Stop("taken") if queue.claim(rows_of(row)) else Done()
+
+    reconciling(reconcile)
+    assert runner.run(chore.key) == Done()
+
+
+def test_a_session_that_breaks_in_a_reconcile_is_a_retry(chore, reconciling):
+    def reconcile(row, claim):
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT pg_terminate_backend(pg_backend_pid())")  # To SQLite, it is an error as well.
+
+    reconciling(reconcile)
+    Runner().run(chore.key)
+    assert (chore.stored.lease, chore.stored.error) == ("", "the database failed; see the log")
+
+
+def test_a_full_lane_holds_no_thread_delays_no_other_lane_and_is_served_in_order(woken, reconciling):
+    runner, held = Runner(), Held()
+    first, deleted, second, third, elsewhere = due(5)
+    reconciling(held, lanes=lambda row: [Lane("other" if row == elsewhere else "slow", 1)])
+    threads = [in_thread(runner.work, first.key)]
+    eventually(lambda: held.claims)
+    assert not held.claims[0].should_yield()
+
+    for row in (deleted, second, third):
+        runner.work(row.key)
+    rows_of(deleted).delete()
+    threads.append(in_thread(runner.work, elsewhere.key))
+    eventually(lambda: len(held.claims) == 2)
+    assert [claim.should_yield() for claim in held.claims] == [True, False]
+    held.let_go.set()
+
+    assert [thread.result(PATIENCE) for thread in threads] == [None, None]
+    assert [claim.row for claim in held.claims] == [first, elsewhere, second, third]
+    assert woken == []
+
+
+def test_long_work_yields_to_news_of_its_own_row_but_not_to_a_doubled_message(chore, reconciling):
+    runner, answers = Runner(), []
+
+    def reconcile(row, claim):
+        runner.run(row.key)
+        answers.append(claim.should_yield())
+        mark_due(row)
+        answers.append(claim.should_yield())
+        return Done()
+
+    reconciling(reconcile, lanes=lambda row: [Lane("one", 1)])
+    runner.run(chore.key)
+    assert answers == [False, True]
+
+
+def test_a_stopping_worker_takes_nothing_new_and_hands_back_what_does_not_finish(woken, reconciling):
+    runner, held = Runner(), Held()
+    slow, fresh = due(2)
+    reconciling(held)
+    thread = in_thread(runner.run, slow.key)
+    eventually(lambda: held.claims)
+
+    runner.wind_down(0)
+
+    assert held.claims[0].should_yield()
+    with pytest.raises(LeaseLost):
+        held.claims[0].check()
+    assert (runner.run(fresh.key), woken) == (None, [slow.key])
+    held.let_go.set()
+    thread.result(PATIENCE)
+    assert Chore.objects.filter(queue.claimable(timezone.now())).count() == 2

@@ -1,0 +1,171 @@
+"""Subscriptions and the read guard, against a real API server."""
+
+import threading
+
+import pytest
+from prometheus_client import REGISTRY
+
+from controlplane.engine.guard import GetWithoutWatch, Guard
+from controlplane.engine.outcomes import Done
+from controlplane.engine.registry import register
+from controlplane.engine.requests import set_watches, status_of, watches_of
+from controlplane.engine.runner import Runner
+from controlplane.engine.watcher import Watcher
+from controlplane.engine.watches import MOST_WATCHES_BY_NAME, Subscription, consolidated
+from controlplane.kube.client import Scope
+from controlplane.kube.objects import CONFIG_MAP, SECRET, Kind, Place
+from controlplane.names import HUB
+from tests.support.waiting import eventually, stays
+
+pytestmark = pytest.mark.both_databases
+
+
+@pytest.fixture
+def notes(hub_in_process, woken, prefix):
+    """A subscription to the Secrets with label `a`, or label `b`, in the namespace `prefix`."""
+    hub_in_process.namespaces(prefix)
+
+    class Notes(Subscription):
+        name = "notes"
+        always = (Scope(SECRET, prefix, selector="a"), Scope(SECRET, prefix, selector="b"))
+        seen, believed, errors = [], [], []
+
+        def changed(self, changes):
+            if self.errors:
+                raise self.errors[0]
+            self.seen.extend((change.seen.place.name, change.seen.gone) for change in changes)
+            return ()
+
+        def known(self, watch):
+            return self.believed if watch == self.standing()[0] else ()
+
+    register(subscriptions=[Notes])
+    return Notes
+
+
+@pytest.fixture
+def watching(notes):
+    watchers = []
+
+    def start(*arguments):
+        watchers.append(Watcher(*arguments))
+        watchers[0].start()
+        eventually(lambda: not watchers[0].problem())
+        return watchers[0]
+
+    yield start
+    watchers[0].stop()
+
+
+def test_a_union_sees_either_handles_both_once_and_never_fetches_neither(hub, notes, watching, prefix):
+    earlier = len(hub.requests())
+    watching()
+
+    for name, labels in [("neither", ""), ("both", "ab"), ("only-a", "a"), ("only-b", "b")]:
+        hub.secret(prefix, name, {}, labels=dict.fromkeys(labels, "yes"))
+
+    eventually(lambda: {("only-a", False), ("only-b", False)} <= set(notes.seen))
+    assert sorted(name for name, _ in notes.seen) == ["both", "only-a", "only-b"]
+    asked = hub.requests()[earlier:]
+    assert sorted(request.verb for request in asked) == ["list", "list", "watch", "watch"]
+    assert all("labelSelector=" in request.uri for request in asked)
+
+
+def test_what_went_while_nobody_watched_is_reported_as_gone(hub, notes, watching, prefix):
+    hub.secret(prefix, "stayed", {}, labels={"a": "yes"})
+    notes.believed += [Place(prefix, "stayed"), Place(prefix, "went")]
+    watching()
+    assert sorted(notes.seen) == [("stayed", False), ("went", True)]
+
+
+def test_a_watch_that_a_row_asks_for_runs_until_the_row_goes(hub, notes, watching, prefix, chore, reconciling):
+    reconciling(lambda *_: Done())
+    watch = notes.on(HUB, Scope(SECRET, prefix, "by-name"))
+    watching()
+
+    set_watches(chore.key, [watch])
+    hub.secret(prefix, "by-name", {})
+    eventually(lambda: notes.seen == [("by-name", False)] and status_of(watch))
+
+    chore.delete()
+    eventually(lambda: status_of(watch) is None)
+
+
+def test_a_watch_that_fails_says_why_and_stops_no_other(hub, notes, watching, prefix):
+    watch = notes.on(HUB, Scope(Kind("Widget", "v1", "example.com", plural="widgets")))
+    set_watches("someone", [watch])
+    watcher = watching()
+    hub.secret(prefix, "s", {}, labels={"a": "yes"})
+
+    eventually(lambda: notes.seen and status_of(watch))
+    assert "404" in status_of(watch).problem
+    assert not watcher.problem()
+
+
+def test_a_change_that_cannot_be_handled_fails_readiness_and_is_not_lost(hub, notes, watching, prefix):
+    watcher = watching()
+    notes.errors.append(RuntimeError())
+    hub.secret(prefix, "s", {}, labels={"a": "yes"})
+    eventually(lambda: "can't be handled" in watcher.problem())
+
+    notes.errors.clear()
+
+    eventually(lambda: notes.seen == [("s", False)] and not watcher.problem())
+
+
+def test_a_watcher_that_is_unsure_of_its_seat_stores_nothing(hub, notes, watching, prefix):
+    leading = threading.Event()
+    leading.set()
+    watching(leading.is_set)
+    leading.clear()
+
+    hub.secret(prefix, "s", {}, labels={"a": "yes"})
+    stays(lambda: not notes.seen)
+
+    leading.set()
+    eventually(lambda: notes.seen)
+
+
+def test_a_reconciler_may_read_what_it_watches_and_nothing_else(notes, prefix, chore, reconciling):
+    place, watch = Place(prefix, "c"), notes.on(HUB, Scope(CONFIG_MAP, prefix, "c"))
+
+    def reconcile(row, claim):
+        client = claim.cluster()
+        client.get(SECRET, place, among="a")
+        for kind, among in [(SECRET, ""), (SECRET, "c"), (CONFIG_MAP, "a")]:
+            with pytest.raises(GetWithoutWatch, match=f"Get without watch: gvk=/v1, Kind={kind.kind}"):
+                client.get(kind, place, among=among)
+        claim.watch([watch])
+        client.get(CONFIG_MAP, place)
+        with pytest.raises(GetWithoutWatch):
+            list(client.metadata(Scope(CONFIG_MAP, prefix)))
+        return Done()
+
+    reconciling(reconcile, reads=[notes])
+    assert Runner().run(chore.key) == Done()
+    assert watches_of(chore.key) == {watch}
+
+
+def test_a_watch_covers_no_read_on_another_cluster_or_for_another_subscription(notes):
+    scope = Scope(CONFIG_MAP)
+    set_watches("someone", [notes.on("eu-1", scope)])
+    Guard([notes]).check("eu-1", scope)
+    for guard, cluster in [(Guard([notes]), HUB), (Guard([]), "eu-1")]:
+        with pytest.raises(GetWithoutWatch):
+            guard.check(cluster, scope)
+
+
+def test_in_production_an_unwatched_read_is_logged_and_counted(woken, settings, caplog):
+    def count():
+        return REGISTRY.get_sample_value("mirrorplane_reads_without_watch_total", {"kind": "Secret.v1"}) or 0
+
+    settings.STRICT_WATCHES, before = False, count()
+    Guard([]).check(HUB, Scope(SECRET, "a", "b"))
+    assert count() == before + 1
+    assert "Get without watch: gvk=/v1, Kind=Secret, namespace=a, name=b" in caplog.text
+
+
+def test_very_many_watches_by_name_become_one_of_the_kind(notes):
+    watches = [notes.on(HUB, Scope(SECRET, name=f"s{number}")) for number in range(MOST_WATCHES_BY_NAME + 1)]
+    assert consolidated(watches[1:]) == set(watches[1:])
+    assert consolidated(watches) == {notes.on(HUB, Scope(SECRET))}

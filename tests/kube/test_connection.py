@@ -1,0 +1,93 @@
+"""Answers that a healthy API server doesn't give, from a local stand-in, and kubeconfigs as people save them."""
+
+import json
+import socket
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+import urllib3
+import yaml
+from kubernetes.client import Configuration
+
+from controlplane.errors import Problem
+from controlplane.kube import connection, kubeconfig
+from controlplane.kube.connection import Connection
+from controlplane.kube.errors import ApiError, Cause, Unreachable
+
+CONFIG = {
+    "current-context": "c",
+    "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],
+    "clusters": [{"name": "c", "cluster": {"server": "https://127.0.0.1:1"}}],
+    "users": [{"name": "u", "user": {"token": "hunter2"}}],
+}
+
+
+@pytest.fixture
+def answering():
+    """Makes a connection to a server that gives these (status, body) answers in turn."""
+    answers = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            status, body = answers.pop(0)
+            self.send_response(status)
+            self.send_header("Retry-After", "0")
+            self.end_headers()
+            self.wfile.write(body)
+
+    def connect(*given):
+        answers.extend(given)
+        return Connection(Configuration(f"http://127.0.0.1:{server.server_port}"))
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield connect
+        server.shutdown()
+
+
+def test_a_throttled_request_is_repeated_but_not_for_ever(answering):
+    assert answering((429, b"{}"), (429, b"{}"), (200, b'{"a": 1}')).request("GET", "/") == {"a": 1}
+    with pytest.raises(ApiError, match="429"):
+        answering(*[(429, b"{}")] * 4).request("GET", "/")
+
+
+def test_a_proxys_404_page_proves_nothing_absent(answering):
+    with pytest.raises(ApiError, match="not as Kubernetes does") as caught:
+        answering((404, b"<h1>Not found</h1>")).request("GET", "/")
+    assert not caught.value.absent
+
+
+def test_a_server_that_never_answers_is_given_up_on(monkeypatch):
+    monkeypatch.setattr(connection, "_TIMEOUT", urllib3.Timeout(connect=5, read=0.1))
+    with socket.create_server(("127.0.0.1", 0)) as mute, pytest.raises(Unreachable) as caught:
+        Connection(Configuration(f"http://127.0.0.1:{mute.getsockname()[1]}")).request("GET", "/")
+    assert caught.value.cause == Cause.TIMEOUT
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+@pytest.mark.parametrize("dump", [json.dumps, yaml.safe_dump])
+def test_a_kubeconfig_may_have_a_bom_and_crlf(tmp_path, encoding, dump):
+    (tmp_path / "config").write_text(dump(CONFIG), encoding, newline="\r\n")
+    assert kubeconfig.from_files(str(tmp_path / "config")).server == "https://127.0.0.1:1"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"",
+        b"just words",
+        b"- a list",
+        b"users: [{token: hunter2",
+        json.dumps(CONFIG).encode("utf-16"),
+        json.dumps(CONFIG | {"current-context": "gone"}).encode(),
+        json.dumps(CONFIG | {"users": [{"user": {"token": "hunter2"}}]}).encode(),
+        json.dumps(CONFIG | {"clusters": [{"name": "c", "cluster": {}}]}).encode(),
+    ],
+    ids=["empty", "text", "list", "cut short", "UTF-16", "no such context", "nameless user", "no server"],
+)
+def test_a_broken_kubeconfig_is_named_and_never_quoted(tmp_path, content):
+    (file := tmp_path / "config").write_bytes(content)
+    with pytest.raises(Problem, match=f"kubeconfig {file}: ") as caught:
+        kubeconfig.from_files(str(file))
+    assert "hunter2" not in str(caught.value)

@@ -1,0 +1,70 @@
+"""Settings as people type them."""
+
+from datetime import timedelta
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from controlplane import environment as env
+from controlplane.errors import Problem
+from controlplane.notation import parse_boolean, parse_duration
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"), [("0", 0), ("90s", 90), ("1h30m", 5400), (" 1.5h\r\n", 5400), (".5m", 30), ("1s250ms", 1.25)]
+)
+def test_durations_are_read_as_go_reads_them(text, seconds):
+    assert parse_duration(text) == timedelta(seconds=seconds)
+
+
+@pytest.mark.parametrize(
+    "text", ["", "10", "1d", "5M", "-1s", "1h 30m", "1,5h", "s", "1e3s", "\u0663s", "9" * 12 + "h"]
+)
+def test_anything_else_is_no_duration(text):
+    with pytest.raises(ValueError, match=r"is not a duration|longer than 100 years"):
+        parse_duration(text)
+
+
+@given(*[st.integers(0, 9999)] * 3)
+def test_the_parts_of_a_duration_add_up(hours, minutes, seconds):
+    assert parse_duration(f"{hours}h{minutes}m{seconds}s") == timedelta(hours=hours, minutes=minutes, seconds=seconds)
+
+
+@pytest.mark.parametrize(
+    ("text", "parse", "value"),
+    [
+        ("TRUE", parse_boolean, True),
+        ("False\r\n", parse_boolean, False),
+        ("  ", str, "default"),
+        ("B, a", env.some_of("a", "b"), ["b", "a"]),
+        ("redis://:p@valkey:6379/1", env.broker, "redis://:p@valkey:6379/1"),
+        ("rediss://valkey", env.broker, "rediss://valkey?ssl_cert_reqs=required"),
+    ],
+)
+def test_a_setting_takes_any_letter_case_and_stray_white_space(monkeypatch, text, parse, value):
+    monkeypatch.setenv("MIRRORPLANE_X", text)
+    assert env.setting("X", "default", parse) == value
+
+
+@pytest.mark.parametrize(
+    ("text", "parse"),
+    [
+        ("yes", parse_boolean),
+        ("10ms", env.period),
+        ("0", env.count),
+        ("a,c", env.some_of("a", "b")),
+        ("/dev/null/folder", env.private_folder),
+        ("mysql://u:hunter2@db/name", env.postgres),
+        ("postgres://u:hunter2@db", env.postgres),
+        ("postgres://u:hunter2@db:port/name", env.postgres),
+        ("amqp://u:hunter2@broker", env.broker),
+        ("redis://:hunter2@broker:port", env.broker),
+        ("redis://:hunter2@broker/name", env.broker),
+    ],
+)
+def test_a_bad_setting_is_named_and_its_password_is_not(monkeypatch, text, parse):
+    monkeypatch.setenv("MIRRORPLANE_X", text)
+    with pytest.raises(Problem, match=r"^MIRRORPLANE_X: ") as caught:
+        env.setting("X", "", parse)
+    assert "hunter2" not in str(caught.value)
