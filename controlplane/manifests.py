@@ -4,7 +4,15 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, PlainValidator, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    PlainValidator,
+    ValidationError,
+    model_validator,
+)
 from pydantic.alias_generators import to_camel
 from pydantic_core import InitErrorDetails, PydanticCustomError
 
@@ -14,6 +22,7 @@ from controlplane.kube.selectors import is_label_key, is_label_value
 
 T = TypeVar("T")
 UNKNOWN_FIELD = "unknown_field"
+_MOST_LABELS = 1000
 
 
 def _such_that(test: Callable[[str], bool], what: str) -> AfterValidator:
@@ -48,10 +57,17 @@ def as_text(value: object) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
+def _few_labels(labels: object) -> object:
+    if isinstance(labels, dict) and len(labels) > _MOST_LABELS:
+        raise ValueError(f"there are more than {_MOST_LABELS:,} labels")
+    return labels
+
+
 Name = Annotated[str, _such_that(is_dns_subdomain, 'a name: up to 253 lower-case letters, digits, "-" and "."')]
 ShortName = Annotated[str, _such_that(is_dns_label, 'a name: up to 63 lower-case letters, digits and "-"')]
 LabelKey = Annotated[str, _such_that(is_label_key, "a label key")]
-Labels = dict[LabelKey, Annotated[str, _such_that(is_label_value, "a label value")]]
+_LabelValue = Annotated[str, _such_that(is_label_value, "a label value")]
+Labels = Annotated[dict[LabelKey, _LabelValue], BeforeValidator(_few_labels)]
 
 
 class Part(BaseModel):

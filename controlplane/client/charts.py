@@ -15,8 +15,8 @@ from controlplane.errors import Problem
 # A chart's files, by their paths within it.
 Files = dict[str, bytes]
 
-_MOST_FILES = 20_000
-_MOST_UNPACKED = 100 * 2**20
+_MOST_FILES = 10_000
+_MOST_UNPACKED = 64 * 2**20
 _NAME = re.compile(r"[A-Za-z0-9][\w.-]*")
 _EXACT_VERSION = r"v?\d+\.\d+\.\d+(?:[-+][\w.+-]+)?"
 

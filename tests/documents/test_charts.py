@@ -132,7 +132,7 @@ def test_a_link_within_the_folder_is_packed_as_a_file_and_an_ignored_one_is_no_t
 def test_a_huge_file_is_refused_by_name(tmp_path):
     folder = write(tmp_path / "app", chart("app") | {"dump": ""})
     os.truncate(folder / "dump", 2**30)
-    with pytest.raises(Problem, match=r"dump, the chart has more than .* 100 MiB"):
+    with pytest.raises(Problem, match=r"dump, the chart has more than .* 64 MiB"):
         charts.pack(folder)
 
 

@@ -7,7 +7,6 @@ from django.urls import path
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
-from rest_framework.exceptions import PermissionDenied
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
@@ -18,7 +17,7 @@ from controlplane.console.api.resources import entries_of
 from controlplane.console.documents import applying, exporting, kinds
 from controlplane.console.documents.removal import REMOVAL_OPTIONS
 from controlplane.console.findings import overview
-from controlplane.console.models import Role, has_role
+from controlplane.console.models import Role
 from controlplane.engine.locks import is_held
 from controlplane.engine.watcher import Watcher
 
@@ -126,11 +125,11 @@ class Delete(APIView):
 
 
 class Export(APIView):
+    reader = Role.ADMIN
+
     @extend_schema(responses=ExportSerializer)
     def get(self, request: Request) -> Response:
         """Every document, as a List that `apply/` takes. It holds charts' values, so it is for admins only."""
-        if not has_role(request.user, Role.ADMIN):
-            raise PermissionDenied("this takes the role admin")
         check_parameters(request, ())
         return Response(ExportSerializer({"items": exporting.manifests()}).data)
 
