@@ -1,3 +1,230 @@
-from controlplane.console.api.resources import Resource
+from dataclasses import asdict
+from typing import Any
 
-ROUTES: dict[str, type[Resource]] = {}
+from django.db.models import QuerySet
+from django_filters import rest_framework as filters
+from drf_spectacular.utils import extend_schema, extend_schema_field
+from rest_framework import decorators, serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from controlplane.console.actions import perform
+from controlplane.console.api.lists import check_parameters
+from controlplane.console.api.resources import DocumentResource, DocumentSerializer, ManifestPart, Resource
+from controlplane.console.models import Role
+from seeds import actions, family, overview
+from seeds.models import (
+    ControllerDeployment,
+    ControllerInstallation,
+    ControllerRegistration,
+    ManagedSeed,
+    Rollout,
+    Seed,
+)
+
+
+class ConditionSerializer(serializers.Serializer[Any]):
+    type = serializers.CharField()
+    status = serializers.ChoiceField(["True", "False", "Unknown"])
+    reason = serializers.CharField()
+    message = serializers.CharField()
+
+
+class SeedSerializer(DocumentSerializer):
+    spec = ManifestPart()
+    labels = serializers.DictField(child=serializers.CharField(), read_only=True)
+    conditions = ConditionSerializer(many=True, read_only=True)
+
+    class Meta:
+        model = Seed
+        fields = ["name", "metadata", "spec", "labels", "paused", "deletion_timestamp", "conditions"]
+
+
+class Seeds(DocumentResource):
+    """The clusters that mirrorplane manages."""
+
+    kind = family.SEEDS
+    serializer_class = SeedSerializer
+    filterset_fields = ["name", "paused"]
+    manual_actions = actions.SEED_ACTIONS
+
+
+class ManagedSeedSerializer(DocumentSerializer):
+    spec = ManifestPart()
+    conditions = ConditionSerializer(many=True, read_only=True)
+
+    class Meta:
+        model = ManagedSeed
+        fields = [
+            "name",
+            "metadata",
+            "spec",
+            "generation",
+            "observed_generation",
+            "due_at",
+            "deletion_timestamp",
+            "conditions",
+        ]
+
+
+class ManagedSeeds(DocumentResource):
+    """Each makes and keeps the Seed of its name."""
+
+    kind = family.MANAGED_SEEDS
+    serializer_class = ManagedSeedSerializer
+    manual_actions = actions.MANAGED_SEED_ACTIONS
+
+
+class DeploymentSerializer(DocumentSerializer):
+    helm = ManifestPart()
+    type = ManifestPart()
+    providerConfig = ManifestPart()  # noqa: N815
+    blocked_by = serializers.ListField(child=serializers.CharField(), read_only=True)
+
+    class Meta:
+        model = ControllerDeployment
+        fields = ["name", "metadata", "helm", "type", "providerConfig", "error", "deletion_timestamp", "blocked_by"]
+
+
+class Deployments(DocumentResource):
+    """Charts with their values."""
+
+    kind = family.DEPLOYMENTS
+    serializer_class = DeploymentSerializer
+
+
+class RegistrationSerializer(DocumentSerializer):
+    spec = ManifestPart()
+    good_revision = serializers.IntegerField(source="good.number", allow_null=True, read_only=True)
+    conditions = ConditionSerializer(many=True, read_only=True)
+
+    class Meta:
+        model = ControllerRegistration
+        fields = ["name", "metadata", "spec", "good_revision", "deletion_timestamp", "conditions"]
+
+
+class Registrations(DocumentResource):
+    """Which seeds get a deployment, and how a change reaches them."""
+
+    kind = family.REGISTRATIONS
+    serializer_class = RegistrationSerializer
+
+    def get_queryset(self) -> QuerySet[Any]:
+        return super().get_queryset().select_related("good")
+
+
+class InstallationSerializer(serializers.ModelSerializer[ControllerInstallation]):
+    registration = serializers.CharField(source="registration.name", allow_null=True, help_text="null for a gardenlet")
+    seed = serializers.CharField(source="seed.name")
+    revision = serializers.IntegerField(
+        source="revision.number", allow_null=True, help_text="the last that Helm applied"
+    )
+    target_revision = serializers.IntegerField(source="target.number", allow_null=True)
+    conditions = ConditionSerializer(many=True)
+
+    class Meta:
+        model = ControllerInstallation
+        fields = [
+            "id", "registration", "seed", "revision", "target_revision", "paused", "generation", "observed_generation",
+            "due_at", "error", "conditions",
+        ]  # fmt: skip
+
+
+class InstallationFilters(filters.FilterSet):  # type: ignore[misc]
+    registration = filters.CharFilter("registration__name")
+    seed = filters.CharFilter("seed__name")
+
+
+class Installations(Resource):
+    """Each registration's release on each of its seeds."""
+
+    queryset = ControllerInstallation.objects.select_related("registration", "seed", "revision", "target")
+    serializer_class = InstallationSerializer
+    filterset_class = InstallationFilters
+    manual_actions = actions.INSTALLATION_ACTIONS
+
+
+class WaveSeedSerializer(serializers.Serializer[Any]):
+    name = serializers.CharField()
+    installation = serializers.IntegerField()
+    state = serializers.CharField()
+    reason = serializers.CharField()
+    revision = serializers.IntegerField(allow_null=True)
+
+
+class WaveSerializer(serializers.Serializer[Any]):
+    name = serializers.CharField()
+    state = serializers.CharField()
+    seeds = WaveSeedSerializer(many=True)
+
+
+class RolloutSerializer(serializers.ModelSerializer[Rollout]):
+    registration = serializers.CharField(source="registration.name")
+    revision = serializers.IntegerField(source="revision.number")
+
+    class Meta:
+        model = Rollout
+        fields = [
+            "id",
+            "registration",
+            "revision",
+            "state",
+            "reason",
+            "wave",
+            "waiting_for",
+            "waiting_until",
+            "started_at",
+            "ended_at",
+        ]
+
+
+class RolloutDetailSerializer(RolloutSerializer):
+    waves = serializers.SerializerMethodField()
+
+    class Meta(RolloutSerializer.Meta):
+        fields = [*RolloutSerializer.Meta.fields, "waves"]
+
+    @extend_schema_field(WaveSerializer(many=True))
+    def get_waves(self, rollout: Rollout) -> list[dict[str, Any]]:
+        return [asdict(wave) for wave in overview.waves_of(rollout)]
+
+
+class RolloutFilters(filters.FilterSet):  # type: ignore[misc]
+    registration = filters.CharFilter("registration__name")
+
+    class Meta:
+        model = Rollout
+        fields = ["registration", "state"]
+
+
+class RollbackParameters(serializers.Serializer[Any]):
+    to = serializers.IntegerField(
+        required=False, min_value=1, max_value=2**31 - 1, help_text="an earlier good revision"
+    )
+
+
+class Rollouts(Resource):
+    """Each revision's way across the fleet, newest first."""
+
+    queryset = Rollout.objects.select_related("registration", "revision")
+    filterset_class = RolloutFilters
+    manual_actions = [action for action in actions.ROLLOUT_ACTIONS if action is not actions.ROLLBACK]
+
+    def get_serializer_class(self) -> type[RolloutSerializer]:
+        return RolloutDetailSerializer if self.detail else RolloutSerializer
+
+    @extend_schema(parameters=[RollbackParameters], description=actions.ROLLBACK.explanation)
+    @decorators.action(["post"], detail=True, writer=Role.OPERATOR)
+    def rollback(self, request: Request, pk: str) -> Response:
+        check_parameters(request, ["to"])
+        parameters = RollbackParameters(data=request.query_params.dict())
+        parameters.is_valid(raise_exception=True)
+        perform(actions.rollback(parameters.validated_data.get("to")), self.get_object(), request.user)
+        return Response(self.get_serializer(self.get_object()).data)
+
+
+ROUTES: dict[str, type[Resource]] = {
+    **{resource.kind.route: resource for resource in (Seeds, ManagedSeeds, Deployments, Registrations)},
+    "controller-installations": Installations,
+    "rollouts": Rollouts,
+}

@@ -2,10 +2,17 @@
 
 import functools
 
-from controlplane.errors import Problem
+from controlplane.clusters.credentials import BadCredentials, Credentials, kept_place
+from controlplane.clusters.models import Cluster
 from controlplane.kube import kubeconfig
+from controlplane.kube.client import Client
 from controlplane.kube.connection import Connection
+from controlplane.kube.errors import Cause, KubeError, Unreachable
+from controlplane.kube.objects import SECRET
 from controlplane.names import HUB
+
+# By name: the version of the credentials, them, and the connection that they made.
+_seeds: dict[str, tuple[str, Credentials, Connection]] = {}
 
 
 @functools.cache
@@ -14,6 +21,27 @@ def hub() -> Connection:
 
 
 def connect(name: str) -> Connection:
-    if name != HUB:
-        raise Problem(f"there is no cluster {name}")
-    return hub()
+    return hub() if name == HUB else _seed(name)[2]
+
+
+def credentials_of(seed: str) -> Credentials:
+    return _seed(seed)[1]
+
+
+def _seed(name: str) -> tuple[str, Credentials, Connection]:
+    """The credentials are read from the hub, and again whenever the database says that they have changed."""
+    version = Cluster.objects.filter(name=name).values_list("credentials_version", flat=True).first()
+    if not version:
+        _seeds.pop(name, None)
+        raise Unreachable(Cause.NO_CREDENTIALS, f"there are no credentials for {name}; import it")
+    if (cached := _seeds.get(name)) and cached[0] == version:
+        return cached
+    place = kept_place(name)
+    try:
+        if not (secret := Client(hub()).get(SECRET, place)):
+            raise BadCredentials("it is gone; import the seed again")
+        credentials = Credentials.from_secret(secret)
+        _seeds[name] = cached = version, credentials, credentials.connect()
+    except (BadCredentials, KubeError) as error:
+        raise Unreachable(Cause.NO_CREDENTIALS, f"the Secret {place}: {error}") from None
+    return cached

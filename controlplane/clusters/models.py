@@ -1,8 +1,9 @@
-from django.db import models
+from django.db import models, transaction
 from django.db.models import F
 from django.utils import timezone
 
 from controlplane.backoff import wait_after
+from controlplane.clusters.signals import cluster_changed
 from controlplane.engine.lanes import Lane
 from controlplane.engine.models import Row
 from controlplane.kube.errors import Unreachable
@@ -74,9 +75,17 @@ class Cluster(Row):
             retry_at=now + wait_after(self.failures + 1),
         )
         self.retry_at = rows.values_list("retry_at", flat=True).first()
+        if not self.problem:
+            self.cause, self.problem = error.cause, str(error)
+            self.announce()
 
     def record_success(self) -> bool:
+        """Close the breaker, and say whether that is news, which the caller then announces."""
         return self.update(cause="", problem="", failures=0, retry_at=None)
+
+    def announce(self) -> None:
+        with transaction.atomic():
+            cluster_changed.send(Cluster, cluster=self)
 
 
 class Namespace(models.Model):

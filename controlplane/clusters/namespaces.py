@@ -7,7 +7,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 
 from controlplane.clusters.models import Cluster, Namespace
-from controlplane.clusters.signals import cluster_changed, namespaces_changed
+from controlplane.clusters.signals import namespaces_changed
 from controlplane.engine.locks import exclusive
 from controlplane.engine.watches import Change, Subscription, Watch
 from controlplane.errors import Problem
@@ -46,14 +46,14 @@ class Namespaces(Subscription):
         if cluster := Cluster.objects.filter(name=watch.cluster).first():
             cluster.update(synced=True)
             cluster.record_success()
-            cluster_changed.send(Cluster, cluster=cluster)
+            cluster.announce()
 
     @transaction.atomic
     def failed(self, watch: Watch, error: Problem) -> None:
         if cluster := Cluster.objects.filter(name=watch.cluster).first():
             cause = error.cause if isinstance(error, Unreachable) else "WatchRefused"
             cluster.update(synced=False, cause=cause, problem=str(error))
-            cluster_changed.send(Cluster, cluster=cluster)
+            cluster.announce()
 
 
 def distrust_all() -> None:

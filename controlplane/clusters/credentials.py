@@ -1,0 +1,146 @@
+"""A seed's credentials, as someone offers them and as mirrorplane keeps them.
+
+Whoever can write one Secret can offer a kubeconfig, and loading one runs its programs and reads its files. So known
+fields are copied out of it, and no library sees the rest.
+"""
+
+import base64
+import json
+import ssl
+import tempfile
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlsplit
+
+import certifi
+import yaml
+from kubernetes.client import Configuration
+
+from controlplane.errors import Problem
+from controlplane.kube.connection import Connection
+from controlplane.kube.objects import Object, Place
+from controlplane.names import SYSTEM_NAMESPACE
+
+_LONGEST_KUBECONFIG = 256 * 1024
+_RUNS_A_PROGRAM = ("exec", "auth-provider")
+_NAMES_A_FILE = ("client-certificate", "client-key", "tokenFile", "certificate-authority")
+_UNSUPPORTED = ("proxy-url", "username", "as")
+
+
+class BadCredentials(Problem):
+    """Its text never quotes them."""
+
+
+def kept_place(seed: str) -> Place:
+    return Place(SYSTEM_NAMESPACE, f"{seed}-import")
+
+
+@dataclass(frozen=True, repr=False)
+class Credentials:
+    server: str
+    # PEM. With none, the server's certificate must be a public one.
+    authority: str = ""
+    token: str = ""
+    server_name: str = ""
+    # A client certificate and its key, in PEM. They serve for the import only, and are never kept.
+    certificate: str = ""
+
+    def __post_init__(self) -> None:
+        url = urlsplit(self.server)
+        if url.scheme != "https" or not url.hostname or url.username or not self.server.isprintable():
+            raise BadCredentials("the server must be an https:// URL, since TLS is always verified")
+        if url.port == 0 or url.query or url.fragment:
+            raise BadCredentials("the server's URL may have a port and a path, and nothing more")
+        if not (self.token or self.certificate):
+            raise BadCredentials("it has neither a token nor a client certificate")
+        if not (self.token.isascii() and self.token.isprintable()):
+            raise BadCredentials("the token has characters that no token has")
+
+    @staticmethod
+    def from_secret(secret: Object) -> "Credentials":
+        try:
+            data = {key: _text(value) for key, value in (secret.get("data") or {}).items() if key in _KEYS}
+            if "kubeconfig" in data:
+                return _from_kubeconfig(data["kubeconfig"])
+            if "server" not in data:
+                raise BadCredentials("it needs the key kubeconfig, or the keys server, token and ca.crt")
+            return Credentials(data["server"], *(data.get(key, "") for key in ("ca.crt", "token", "tls-server-name")))
+        except (yaml.YAMLError, RecursionError, AttributeError, KeyError, TypeError, ValueError):
+            raise BadCredentials("it can't be read as a kubeconfig, or as a server, token and ca.crt") from None
+
+    def secret_data(self) -> dict[str, str]:
+        fields = {
+            "server": self.server,
+            "ca.crt": self.authority,
+            "token": self.token,
+            "tls-server-name": self.server_name,
+        }
+        return {key: base64.b64encode(value.encode()).decode() for key, value in fields.items() if value}
+
+    def connect(self) -> Connection:
+        configuration = Configuration(host=self.server.rstrip("/"))
+        configuration.tls_server_name = self.server_name or None
+        if self.token:
+            configuration.api_key["BearerToken"] = f"Bearer {self.token}"
+        return Connection(configuration, self._tls())
+
+    def _tls(self) -> ssl.SSLContext:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        try:
+            context.load_verify_locations(None if self.authority else certifi.where(), cadata=self.authority or None)
+        except (ssl.SSLError, TypeError, ValueError):
+            raise BadCredentials("the CA is not a certificate in PEM") from None
+        if self.certificate:
+            with tempfile.NamedTemporaryFile("w") as file:  # OpenSSL takes a key from nothing else.
+                file.write(self.certificate)
+                file.flush()
+                try:
+                    context.load_cert_chain(file.name, password="")
+                except ssl.SSLError:
+                    raise BadCredentials("the client certificate and key are not a matching pair in PEM") from None
+        return context
+
+
+_KEYS = ("kubeconfig", "server", "ca.crt", "token", "tls-server-name")
+
+
+def _text(encoded: str | None) -> str:
+    content = base64.b64decode(encoded or "")
+    return content.decode(json.detect_encoding(content)).strip()
+
+
+def _from_kubeconfig(text: str) -> Credentials:
+    if len(text) > _LONGEST_KUBECONFIG:
+        raise BadCredentials(
+            f"the kubeconfig is over {_LONGEST_KUBECONFIG // 1024} KiB; use `kubectl config view --minify`"
+        )
+    config = yaml.load(text, yaml.BaseLoader)  # Only text, lists and mappings, and no merge keys to expand.
+    context = _entry(config, "context", config.get("current-context"))
+    cluster, user = (_entry(config, part, context.get(part)) for part in ("cluster", "user"))
+    given = {key for key, value in (cluster | user).items() if value not in ("", "null")}
+    for keys, harm in (
+        (_RUNS_A_PROGRAM, "runs a program"),
+        (_NAMES_A_FILE, "is a file path"),
+        (_UNSUPPORTED, "is not supported"),
+    ):
+        if key := next((key for key in keys if key in given), None):
+            raise BadCredentials(f"the kubeconfig has {key}, which {harm}; use `mirrorplane seed add` with it")
+    if cluster.get("insecure-skip-tls-verify", "").lower() == "true":
+        raise BadCredentials("the kubeconfig has insecure-skip-tls-verify, but TLS is always verified; give it the CA")
+    certificate = "\n".join(_text(user[key]) for key in ("client-certificate-data", "client-key-data") if user.get(key))
+    authority = _text(cluster.get("certificate-authority-data"))
+    return Credentials(
+        cluster["server"],
+        authority,
+        user.get("token", "").strip(),
+        cluster.get("tls-server-name", "").strip(),
+        certificate,
+    )
+
+
+def _entry(config: Object, part: str, name: Any) -> Object:
+    """The entry of that name or, if none is named, the only one."""
+    entries = [entry for entry in config.get(f"{part}s") or () if not name or entry["name"] == str.strip(name)]
+    if len(entries) != 1:
+        raise BadCredentials(f"the kubeconfig does not say which {part} to use; check its current-context")
+    return dict(entries[0][part])

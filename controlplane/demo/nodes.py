@@ -1,0 +1,63 @@
+"""A stand-in for nodes. Sandbox clusters have none, so no pod ever runs: this only reports that Deployments have."""
+
+import contextlib
+import threading
+from typing import Self
+
+from controlplane.kube.client import Client
+from controlplane.kube.errors import KubeError
+from controlplane.kube.objects import Kind, Object, place_of, version_of
+
+DEPLOYMENT = Kind("Deployment", "v1", "apps", plural="deployments")
+BROKEN = "broken"
+
+
+def image_tag(deployment: Object) -> str:
+    return str(deployment["spec"]["template"]["spec"]["containers"][0]["image"]).rpartition(":")[2]
+
+
+class StandInNodes:
+    """While its `with` block runs, every rollout finishes, but those to the image tag `broken` fail.
+
+    Those to a tag in `held` never end. `seen` collects the namespace and the tag of all.
+    """
+
+    def __init__(self, client: Client, interval: float) -> None:
+        self.held: set[str] = set()
+        self.seen: set[tuple[str, str]] = set()
+        self._client, self._interval = client, interval
+        self._stopped = threading.Event()
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self._follow, name="stand-in nodes", daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stopped.set()
+
+    def _follow(self) -> None:
+        while not self._stopped.wait(self._interval):
+            with contextlib.suppress(KubeError):  # The cluster is down, or the Deployment has just changed.
+                for deployment in self._client.request("GET", DEPLOYMENT.path())["items"]:
+                    self._report(deployment)
+
+    def _report(self, deployment: Object) -> None:
+        tag, generation = image_tag(deployment), deployment["metadata"]["generation"]
+        self.seen.add((place_of(deployment).namespace, tag))
+        if tag in self.held or deployment["status"].get("observedGeneration") == generation:
+            return
+        replicas, works = deployment["spec"]["replicas"], tag != BROKEN
+        progressing = {
+            "type": "Progressing",
+            "status": str(works),
+            "reason": "NewReplicaSetAvailable" if works else "ProgressDeadlineExceeded",
+            "message": "reported by the stand-in for nodes",
+        }
+        ready = dict.fromkeys(("readyReplicas", "availableReplicas"), replicas if works else 0)
+        status = {"observedGeneration": generation, "replicas": replicas, "updatedReplicas": replicas, **ready}
+        self._client.request(
+            "PATCH",
+            f"{DEPLOYMENT.path(*place_of(deployment))}/status",
+            {"metadata": {"resourceVersion": version_of(deployment)}, "status": status | {"conditions": [progressing]}},
+            content_type="application/merge-patch+json",
+        )

@@ -1,0 +1,28 @@
+"""State that travels with an exported document as annotations, so that moving to another database loses no pause."""
+
+from collections.abc import Mapping
+
+from controlplane.kube.objects import Object
+from seeds.rules.profiles import dig
+
+PAUSED = "mirrorplane.io/exported-paused"
+PAUSED_ON = "mirrorplane.io/exported-paused-on"
+ROLLOUT = "mirrorplane.io/exported-rollout"
+_CARRIED = (PAUSED, PAUSED_ON, ROLLOUT)
+
+
+def carrying(manifest: Object, state: Mapping[str, str]) -> Object:
+    annotations = dig(manifest, "metadata", "annotations") | {key: value for key, value in state.items() if value}
+    return _annotated(manifest, annotations) if any(state.values()) else manifest
+
+
+def unloaded(manifest: Object) -> tuple[Object, dict[str, str]]:
+    """The document as it was before its export, and what that added."""
+    annotations = dict(dig(manifest, "metadata", "annotations"))
+    state = {key: annotations.pop(key) for key in _CARRIED if key in annotations}
+    return _annotated(manifest, annotations) if state else manifest, state
+
+
+def _annotated(manifest: Object, annotations: dict[str, str]) -> Object:
+    metadata = {key: value for key, value in manifest["metadata"].items() if key != "annotations"}
+    return manifest | {"metadata": metadata | ({"annotations": annotations} if annotations else {})}

@@ -1,0 +1,142 @@
+"""Getting charts into the database: from a document, a Helm repository or an OCI registry."""
+
+import ipaddress
+import json
+import time
+from collections.abc import Callable
+from datetime import timedelta
+from urllib.parse import urlsplit
+
+from django.utils import timezone
+
+from controlplane.console.actions import DECISIONS
+from controlplane.engine.claims import Claim
+from controlplane.engine.locks import exclusive
+from controlplane.engine.outcomes import Done, Outcome, Retry
+from controlplane.engine.registry import Reconciler
+from controlplane.errors import Problem
+from controlplane.kube.client import Client
+from seeds import helm, inputs, waking
+from seeds.models import Chart, ControllerDeployment, ControllerInstallation, Revision
+from seeds.rules.charts import MOST_UNPACKED, inspect
+from seeds.rules.controller_documents import Helm, OciRepository, Repository, helm_key
+from seeds.rules.recipes import SecretKey
+from seeds.watches import Inputs
+
+_FETCH_SECONDS = 60
+_DOCKER_CONFIG = ".dockerconfigjson"
+
+
+def origin_of(spec: Helm) -> str:
+    if spec.repository:
+        return f"{spec.repository.url} {spec.repository.chart} {spec.repository.version}"
+    return spec.oci_repository.url if spec.oci_repository else f"sha256:{inspect(spec.raw_chart or b'').digest}"
+
+
+def store(origin: str, archive: bytes) -> Chart:
+    """Raises ValueError for what is no acceptable chart."""
+    facts = inspect(archive)
+    return Chart.objects.get_or_create(origin=origin, defaults={**vars(facts), "archive": archive})[0]
+
+
+def from_repository(repository: Repository, hub: Callable[[], Client]) -> bytes:
+    entry = {"name": "origin", "url": repository.url}
+    if repository.secret_ref:
+        keys = [SecretKey(repository.secret_ref.name, key) for key in ("username", "password")]
+        entry |= {key.key: value.strip() for key, value in _required(hub(), keys).items()}
+    with helm.session(_deadline(), lambda said: inputs.scrubbed(said, [entry.get("password", "")])) as run:
+        # `repo add` says why a repository can't be read, where `repo update` only says that it can't.
+        login = [f"--username={entry['username']}", "--password-stdin"] if repository.secret_ref else []
+        run.run("repo", "add", "origin", repository.url, *login, stdin=entry.get("password", ""))
+        try:
+            return _pull(run, f"origin/{repository.chart}", f"--version={repository.version}")
+        except helm.HelmError as error:
+            if "not found in origin index" not in str(error):
+                raise
+            raise Problem(f"{repository.url} has no chart {repository.chart} of version {repository.version}") from None
+
+
+def reconcile(deployment: ControllerDeployment, claim: Claim) -> Outcome:
+    """A registry is asked here and not at `apply`, so that published documents apply where it can't be reached."""
+    oci = deployment.manifest[helm_key(deployment.manifest)].get("ociRepository")
+    if deployment.chart_id or not oci:
+        claim.watch([])
+        return Done()
+    try:
+        chart, error = store(deployment.origin, _from_registry(OciRepository.model_validate(oci), claim)), ""
+    except (Problem, ValueError) as problem:
+        chart, error = None, f"{deployment.origin}: {problem}"
+    with exclusive(DECISIONS):
+        rows = ControllerDeployment.objects.filter(pk=deployment.pk, origin=deployment.origin)
+        if (chart or error != deployment.error) and rows.update(chart=chart, error=error):
+            waking.for_deployment(deployment.name)
+    return Retry(error) if error else Done()
+
+
+RECONCILER = Reconciler(ControllerDeployment, reconcile, reads=[Inputs])
+
+
+def forget_unused() -> None:
+    """A chart gets a day's grace, since an `apply` stores it a moment before the document that uses it."""
+    with exclusive(DECISIONS):
+        gardenlets = ControllerInstallation.objects.filter(registration=None).values_list("target", "begun", "revision")
+        in_use = {pk for row in gardenlets for pk in row}
+        for pk in set(Revision.objects.filter(registration=None).values_list("pk", flat=True)) - in_use:
+            Revision.objects.filter(pk=pk).delete()
+        old = Chart.objects.filter(created_at__lt=timezone.now() - timedelta(days=1))
+        old.filter(deployments=None, revisions=None).defer("archive").delete()
+
+
+def _from_registry(oci: OciRepository, claim: Claim) -> bytes:
+    names = [oci.pull_secret_ref.name] if oci.pull_secret_ref else []
+    claim.watch(Inputs.named(names))
+    logins = _required(claim.cluster(), [SecretKey(name, _DOCKER_CONFIG) for name in names])
+    with helm.session(claim.check) as run:
+        for login in logins.values():
+            run.write("registries.json", _only_logins(login))
+        try:
+            return _pull(run, oci.url)
+        except helm.HelmError as error:
+            # As for Docker, a registry on this very machine may go without TLS.
+            if "HTTP response to HTTPS client" not in str(error) or not _is_loopback(urlsplit(oci.url).hostname or ""):
+                raise
+            return _pull(run, oci.url, "--plain-http")
+
+
+def _only_logins(docker_config: str) -> bytes:
+    """The rest of a Docker config can name programs to run."""
+    try:
+        return json.dumps({"auths": json.loads(docker_config)["auths"]}).encode()
+    except (ValueError, KeyError, TypeError):
+        raise Problem(f"its pull Secret's {_DOCKER_CONFIG} is not JSON with auths") from None
+
+
+def _pull(run: helm.Helm, *arguments: str) -> bytes:
+    (folder := run.home / "pulled").mkdir(exist_ok=True)
+    run.run("pull", *arguments, f"--destination={folder}")
+    with next(folder.iterdir()).open("rb") as file:
+        return file.read(MOST_UNPACKED + 1)
+
+
+def _required(hub: Client, keys: list[SecretKey]) -> dict[SecretKey, str]:
+    values = inputs.read_values(hub, keys)
+    if missing := inputs.lacking(keys, values):
+        raise Problem(missing)
+    return values
+
+
+def _deadline() -> Callable[[], None]:
+    end = time.monotonic() + _FETCH_SECONDS
+
+    def check() -> None:
+        if time.monotonic() > end:
+            raise Problem(f"the repository did not answer within {_FETCH_SECONDS} s")
+
+    return check
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

@@ -1,0 +1,156 @@
+"""ControllerDeployment and ControllerRegistration as kinds of document."""
+
+from typing import Any
+
+from django.db.models import QuerySet
+
+from controlplane.clusters.hub import verified_hub
+from controlplane.clusters.models import Departure
+from controlplane.console.documents.kinds import DocumentKind, FieldError
+from controlplane.engine.queue import mark_due
+from controlplane.errors import Problem
+from controlplane.kube.objects import Object
+from seeds import carrying, charts, waking
+from seeds.hiding import hidden
+from seeds.models import Chart, ControllerDeployment, ControllerRegistration
+from seeds.rules.controller_documents import (
+    DeploymentManifest,
+    Helm,
+    LegacyDeploymentManifest,
+    RegistrationManifest,
+    helm_key,
+)
+from seeds.rules.members import RolloutState
+from seeds.seed_kinds import refuse_if_deleted
+from seeds.selection import set_departure
+
+_V1, _V1_BETA_1 = "core.gardener.cloud/v1", "core.gardener.cloud/v1beta1"
+# The states in which a revision must not go on shipping just because the database is new.
+_STOPPED = (RolloutState.PAUSED, RolloutState.HALTED, RolloutState.ROLLED_BACK)
+
+
+class Deployments(DocumentKind[ControllerDeployment]):
+    name = "ControllerDeployment"
+    route = "controller-deployments"
+    model = ControllerDeployment
+    schemas = {_V1: DeploymentManifest, _V1_BETA_1: LegacyDeploymentManifest}
+    example = f"""\
+apiVersion: {_V1}
+kind: ControllerDeployment
+metadata:
+  name: agent
+helm:
+  repository: {{url: "https://charts.example.com", chart: agent, version: 1.2.3}}
+  values:
+    logLevel: info
+"""
+
+    def prepare(self, manifest: Object, parsed: Any) -> Object:
+        spec: Helm = parsed.helm
+        try:
+            origin = charts.origin_of(spec)
+            if not (spec.oci_repository or Chart.objects.filter(origin=origin).exists()):
+                fetched = spec.repository and charts.from_repository(spec.repository, verified_hub)
+                charts.store(origin, fetched or spec.raw_chart or b"")
+        except (Problem, ValueError) as error:
+            field = "repository" if spec.repository else _raw_key(manifest)
+            raise FieldError(f"{helm_key(manifest)}.{field}", str(error)) from None
+        return manifest
+
+    def store(self, row: ControllerDeployment, manifest: Object) -> None:
+        super().store(row, manifest)
+        spec: Helm = self.schemas[manifest["apiVersion"]].model_validate(manifest).helm  # type: ignore[attr-defined]
+        origin, written = charts.origin_of(spec), manifest[helm_key(manifest)]
+        layer = {
+            "values": spec.values,
+            "valuesFrom": written.get("valuesFrom") or [],
+            "inject": spec.inject_gardener_values,
+        }
+        chart = Chart.objects.filter(origin=origin).values_list("pk", flat=True).first()
+        # Not `update`, to which 1 and true are the same value.
+        ControllerDeployment.objects.filter(pk=row.pk).update(origin=origin, chart=chart, layer=layer, error="")
+        mark_due(row, changed=True)
+        waking.for_deployment(row.name)
+
+    def remove(self, row: ControllerDeployment, how: frozenset[str]) -> None:
+        row.mark_deleted()
+        if not row.referrers():
+            row.delete()
+
+    def shown(self, manifest: Object, *, to_admin: bool) -> Object:
+        if not to_admin:
+            for key in ("values", _raw_key(manifest)):
+                manifest = hidden(manifest, helm_key(manifest), key)
+        return manifest
+
+
+class Registrations(DocumentKind[ControllerRegistration]):
+    name = "ControllerRegistration"
+    route = "controller-registrations"
+    model = ControllerRegistration
+    schemas = {_V1_BETA_1: RegistrationManifest}
+    removal_options = ("keep",)
+    example = f"""\
+apiVersion: {_V1_BETA_1}
+kind: ControllerRegistration
+metadata:
+  name: agent
+spec:
+  deployment:
+    deploymentRefs: [{{name: agent}}]
+    policy: Always
+    rollout:
+      waves:
+        - name: canary
+          seedSelector: {{matchLabels: {{ring: canary}}}}
+          soak: 10m
+        - name: rest
+          maxParallel: 20%
+"""
+
+    def admit(self, row: ControllerRegistration, manifest: Object) -> Object:
+        refuse_if_deleted(row)
+        manifest, state = carrying.unloaded(manifest)
+        if (rollout := state.get(carrying.ROLLOUT, "")) and rollout.partition(" ")[0] not in _STOPPED:
+            raise FieldError(f"metadata.annotations.{carrying.ROLLOUT}", "it is not as `export` wrote it; remove it")
+        if not row.pk:
+            row.restoring = {"paused_on": state.get(carrying.PAUSED_ON, "").split(), "rollout": rollout}
+        return manifest
+
+    def store(self, row: ControllerRegistration, manifest: Object) -> None:
+        super().store(row, manifest)
+        references = row.spec.deployment.deployment_refs
+        row.update(deployment_name=references[0].name if references else "")
+        mark_due(row, changed=True)
+        # `adopt` and `healthTimeout` are part of no revision.
+        mark_due(row.installations.exclude(hold="", verdict="healthy"))
+
+    def remove(self, row: ControllerRegistration, how: frozenset[str]) -> None:
+        row.mark_deleted()
+        rows = row.installations.all() if "keep" in how else row.installations.exclude(departure=Departure.KEEP)
+        set_departure(list(rows.values_list("pk", flat=True)), Departure.KEEP if "keep" in how else Departure.CLEAN)
+        if not row.installations.exists():
+            row.delete()
+
+    def declared(self) -> QuerySet[ControllerRegistration]:
+        return ControllerRegistration.objects.filter(deletion_timestamp=None)
+
+    def exported(self, row: ControllerRegistration) -> Object:
+        paused = {
+            *row.installations.filter(paused=True).values_list("seed__name", flat=True),
+            *row.restoring.get("paused_on", ()),
+        }
+        rollout = row.rollouts.select_related("revision").first()
+        stopped = f"{rollout.state} {rollout.revision.content_digest}" if rollout and rollout.state in _STOPPED else ""
+        state = {
+            carrying.PAUSED_ON: " ".join(sorted(paused)),
+            carrying.ROLLOUT: stopped or row.restoring.get("rollout", ""),
+        }
+        return carrying.carrying(row.manifest, state)
+
+    def shown(self, manifest: Object, *, to_admin: bool) -> Object:
+        return manifest if to_admin else hidden(manifest, "spec", "deployment", "overrides", "*", "values")
+
+
+def _raw_key(manifest: Object) -> str:
+    return "rawChart" if helm_key(manifest) == "helm" else "chart"

@@ -1,0 +1,58 @@
+"""Deleting a seed: its releases and mirrors first, then our access to it, and its rows last."""
+
+from datetime import timedelta
+
+from controlplane.clusters.connections import credentials_of
+from controlplane.clusters.hub import hub_uid
+from controlplane.console import audit
+from controlplane.console.actions import DECISIONS
+from controlplane.engine.claims import Claim
+from controlplane.engine.conditions import Condition
+from controlplane.engine.locks import exclusive
+from controlplane.engine.outcomes import Again, Done, Outcome
+from controlplane.engine.queue import mark_due
+from controlplane.kube.objects import SECRET, Object, place_of
+from controlplane.notation import counted
+from seeds import importing
+from seeds.access import Access
+from seeds.deployments import release_unreferenced
+from seeds.models import ControllerRegistration, ManagedSeed, Seed
+
+
+def depart(seed: Seed, claim: Claim, kept: Object | None) -> Outcome | None:
+    """None while the seed is out of reach, and its reconcile should go on trying to reach it."""
+    cluster, left_behind = seed.cluster, ""
+    if cluster and cluster.problem:
+        left_behind = "; ".join([*remains(seed), "mirrorplane's ServiceAccount and its ClusterRoleBinding"])
+        if not seed.forced:
+            _waiting(seed, "Unreachable", f"{left_behind}. It can't be reached; a forced deletion forgets it")
+            return None
+    elif cluster:
+        if seed.installations.exists() or cluster.fan_outs.exists():
+            _waiting(seed, "Cleaning", "; ".join(remains(seed)))
+            return Again(timedelta(seconds=1))
+        Access(claim.cluster(seed.name), hub_uid()).revoke(credentials_of(seed.name))
+        importing.detach(seed)  # At once: nothing can be asked of that cluster any more.
+    if kept:
+        claim.cluster().delete(SECRET, place_of(kept), uid=kept["metadata"]["uid"])
+    with exclusive(DECISIONS):
+        importing.detach(seed)
+        mark_due(ControllerRegistration.objects.filter(installations__seed=seed))
+        audit.record(
+            audit.SYSTEM, "forget" if left_behind else "remove", seed, left_behind and f"left behind: {left_behind}"
+        )
+        Seed.objects.filter(pk=seed.pk).delete()
+        ManagedSeed.objects.filter(name=seed.name).delete()
+        release_unreferenced()
+    return Done()
+
+
+def remains(seed: Seed) -> list[str]:
+    """What mirrorplane still has on a seed."""
+    releases = [f"the release {placement}" for row in seed.installations.all() for placement in row.placements]
+    mirrors = seed.cluster.fan_outs.filter(mirrors__isnull=False).count() if seed.cluster else 0
+    return [*releases, *([counted(mirrors, "mirror")] if mirrors else [])]
+
+
+def _waiting(seed: Seed, reason: str, what: str) -> None:
+    seed.report(Condition.of("Deleting", True, reason, f"waiting to remove {what or 'the last of it'}"))

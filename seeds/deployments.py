@@ -1,0 +1,63 @@
+"""A ControllerDeployment as those who reference it see it."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+
+from controlplane.console import audit
+from controlplane.engine.conditions import Condition
+from seeds.models import ControllerDeployment, ControllerRegistration, Revision
+from seeds.rules.recipes import Recipe, fingerprint
+
+
+def release_unreferenced() -> None:
+    """Let the deleted deployments go that nothing holds. The caller has the lock that new references take."""
+    for deployment in ControllerDeployment.objects.exclude(deletion_timestamp=None).defer("manifest"):
+        if not deployment.referrers():
+            audit.record(audit.SYSTEM, "remove", deployment, "nothing references it")
+            ControllerDeployment.objects.filter(pk=deployment.pk).delete()
+
+
+def look_up(name: str) -> tuple[ControllerDeployment | None, Condition]:
+    """The deployment if there is one, and whether it can be installed."""
+    rows = ControllerDeployment.objects.select_related("chart").defer("manifest", "chart__archive")
+    deployment = rows.filter(name=name).first()
+    if not name:
+        return None, Condition.of("Valid", False, "NoDeployment", "it names no ControllerDeployment")
+    if not deployment:
+        return None, Condition.of("Valid", False, "DeploymentMissing", f"there is no ControllerDeployment {name}")
+    if deployment.chart:
+        return deployment, Condition.of("Valid", True, "Valid")
+    if deployment.error:
+        return deployment, Condition.of(
+            "Valid", False, "ChartUnavailable", f"ControllerDeployment {name}: {deployment.error}"
+        )
+    return deployment, Condition.unknown("Valid", "FetchingChart", f"fetching {deployment.origin}")
+
+
+def content_digest(deployment: ControllerDeployment, recipe: Recipe) -> str:
+    return fingerprint(deployment.chart.digest if deployment.chart else deployment.origin, asdict(recipe))
+
+
+def next_revision(
+    latest: Revision | None,
+    registration: ControllerRegistration | None,
+    deployment: ControllerDeployment,
+    recipe: Recipe,
+    secret_digests: Mapping[str, str],
+) -> Revision | None:
+    """A new revision, unless nothing changed, or the chart or a Secret has yet to be read."""
+    keys = sorted(map(str, recipe.secret_keys()))
+    if not deployment.chart or any(key not in secret_digests for key in keys):
+        return None
+    content = content_digest(deployment, recipe)
+    digest = fingerprint(content, [secret_digests[key] for key in keys])
+    if latest and latest.digest == digest:
+        return None
+    return Revision.objects.create(
+        registration=registration,
+        number=latest.number + 1 if latest else 1,
+        chart=deployment.chart,
+        snapshot=asdict(recipe),
+        content_digest=content,
+        digest=digest,
+    )

@@ -1,0 +1,128 @@
+"""Running the real `helm`, in a home of its own, with nothing secret on its command line."""
+
+import contextlib
+import functools
+import json
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor, wait
+from pathlib import Path
+
+import yaml
+
+from controlplane.clusters.credentials import Credentials
+from controlplane.errors import Problem
+from controlplane.kube.objects import Object
+from controlplane.sandbox.tools import tool
+from seeds.rules.recipes import Placement
+
+# How long Helm waits for one hook, inside a reconcile's 3 minutes.
+_HOOK_TIMEOUT = "150s"
+_HISTORY = 10
+_LONGEST_MESSAGE = 2000
+_INHERITED = re.compile(r"PATH|TMPDIR|SSL_CERT_(FILE|DIR)|(HTTPS?|NO)_PROXY", re.IGNORECASE)
+
+
+class HelmError(Problem):
+    pass
+
+
+@functools.cache
+def program() -> Path:
+    """The one on PATH if it is Helm 4, whose server-side apply undoes drift. Otherwise it is fetched."""
+    if found := shutil.which("helm"):
+        version = subprocess.run([found, "version", "--short"], capture_output=True, text=True, timeout=30).stdout
+        if version.startswith("v4."):
+            return Path(found)
+    return tool("helm")
+
+
+class Helm:
+    """`check` is called while Helm runs, and ends it by raising. `scrub` is given what Helm says."""
+
+    def __init__(self, home: Path, check: Callable[[], None], scrub: Callable[[str], str]) -> None:
+        self.home = home
+        self._check, self._scrub = check, scrub
+        self._env = {name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)} | {
+            "HOME": str(home),
+            "KUBECONFIG": str(home / "kubeconfig"),
+            "HELM_REGISTRY_CONFIG": str(home / "registries.json"),
+            "HELM_REPOSITORY_CONFIG": str(home / "repositories.json"),
+        }
+
+    def aim_at(self, credentials: Credentials) -> None:
+        """The token goes by the environment, so that a kill leaves it in no file."""
+        cluster = {"server": credentials.server, "tls-server-name": credentials.server_name}
+        if credentials.authority:
+            cluster["certificate-authority"] = str(self.write("ca.crt", credentials.authority.encode()))
+        config = {
+            "current-context": "seed",
+            "contexts": [{"name": "seed", "context": {"cluster": "seed"}}],
+            "clusters": [{"name": "seed", "cluster": cluster}],
+        }
+        self.write("kubeconfig", json.dumps(config).encode())
+        self._env["HELM_KUBETOKEN"] = credentials.token
+
+    def upgrade(self, placement: Placement, chart: bytes, values: Object, labels: Mapping[str, str]) -> None:
+        """Install or upgrade. It waits for hooks, and not for workloads."""
+        self.run(
+            "upgrade",
+            placement.name,
+            str(self.write("chart.tgz", chart)),
+            f"--namespace={placement.namespace}",
+            "--install",
+            "--values=-",
+            "--reset-values",
+            "--server-side=true",
+            "--force-conflicts",
+            f"--history-max={_HISTORY}",
+            f"--timeout={_HOOK_TIMEOUT}",
+            f"--labels={','.join(f'{key}={value}' for key, value in labels.items())}",
+            # Quoted throughout, since Go's YAML reads words such as y and 1e3 as something else.
+            stdin=yaml.dump(values, Dumper=yaml.CSafeDumper, default_style='"'),
+        )
+
+    def uninstall(self, placement: Placement) -> None:
+        self.run(
+            "uninstall",
+            placement.name,
+            f"--namespace={placement.namespace}",
+            "--ignore-not-found",
+            f"--timeout={_HOOK_TIMEOUT}",
+        )
+
+    def write(self, name: str, content: bytes) -> Path:
+        (file := self.home / name).touch(mode=0o600)
+        file.write_bytes(content)
+        return file
+
+    def run(self, *arguments: str, stdin: str = "") -> None:
+        command, pipe = [str(program()), *arguments], subprocess.PIPE
+        with (
+            subprocess.Popen(
+                command, stdin=pipe, stdout=subprocess.DEVNULL, stderr=pipe, env=self._env, cwd=self.home
+            ) as helm,
+            ThreadPoolExecutor(1) as waiter,
+        ):
+            ending = waiter.submit(helm.communicate, stdin.encode())
+            try:
+                while wait([ending], 0.5).not_done:
+                    self._check()
+            finally:
+                helm.kill()
+        said = ending.result()[1].decode(errors="replace")
+        if helm.returncode:
+            message = self._scrub(said[max(0, said.find("Error: ")) :].removeprefix("Error: "))
+            raise HelmError(
+                " ".join(message.replace("\x00", "").replace(f"{self.home}/", "").split())[:_LONGEST_MESSAGE]
+            )
+
+
+@contextlib.contextmanager
+def session(check: Callable[[], None], scrub: Callable[[str], str] = str) -> Iterator[Helm]:
+    with tempfile.TemporaryDirectory(prefix="mirrorplane-helm-") as home:
+        yield Helm(Path(home), check, scrub)

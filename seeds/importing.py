@@ -1,0 +1,113 @@
+"""Turning the credentials in an auto-import Secret into mirrorplane's own, and a seed into a cluster."""
+
+from controlplane.clusters.credentials import BadCredentials, Credentials
+from controlplane.clusters.hub import hub_uid, identify
+from controlplane.clusters.models import Cluster
+from controlplane.clusters.namespaces import ALL_NAMESPACES, Namespaces
+from controlplane.console import audit
+from controlplane.console.actions import DECISIONS
+from controlplane.engine.conditions import Condition
+from controlplane.engine.locks import exclusive
+from controlplane.engine.models import WatchRequest
+from controlplane.engine.queue import mark_due
+from controlplane.engine.requests import set_watches
+from controlplane.errors import Problem
+from controlplane.kube.client import Client
+from controlplane.kube.errors import ApiError, Unreachable
+from controlplane.kube.objects import SECRET, Object, annotations_of, place_of, version_of
+from seeds.access import Access, keep
+from seeds.digests import keyed
+from seeds.models import ReleaseObject, Seed
+
+KEEP_OFFER = "managedcluster-import-controller.open-cluster-management.io/keeping-auto-import-secret"
+
+
+class Duplicate(Problem):
+    pass
+
+
+class Replaced(Exception):
+    """The seed is another cluster than it was. The old one has been forgotten, and its watches need a moment to end."""
+
+
+def offer_digest(offer: Object) -> str:
+    return keyed(offer["metadata"]["uid"], offer.get("data"))
+
+
+def accept(seed: Seed, hub: Client, offer: Object, kept: Object | None) -> Object:
+    """Import from an offer, and return the Secret that then holds our credentials."""
+    offered = Credentials.from_secret(offer)
+    client = Client(offered.connect())
+    uid = _claimable(seed, identify(client))
+    access = Access(client, hub_uid())
+    access.grant()
+    kept = keep(hub, seed.name, kept, *access.token(offered))
+    attach(seed, uid, kept)
+    seed.update(imported_offer=offer_digest(offer))
+    audit.record(audit.SYSTEM, "import", seed, f"from the Secret {place_of(offer)}")
+    return kept
+
+
+def discard(hub: Client, offer: Object) -> None:
+    if KEEP_OFFER not in annotations_of(offer):
+        hub.delete(SECRET, place_of(offer), uid=offer["metadata"]["uid"], version=version_of(offer))
+
+
+def recognise(seed: Seed, kept: Object) -> None:
+    """Use kept credentials that the database doesn't know: it was lost, or someone replaced them."""
+    attach(seed, _claimable(seed, identify(Client(Credentials.from_secret(kept).connect()))), kept)
+
+
+def attach(seed: Seed, uid: str, kept: Object) -> None:
+    with exclusive(DECISIONS):
+        seed.refresh_from_db(fields=["effective", "paused", "departure"])
+        cluster, _ = Cluster.objects.get_or_create(name=seed.name, defaults={"uid": _claimable(seed, uid)})
+        cluster.update(
+            labels=dict(seed.profile.labels),
+            paused=seed.paused,
+            departure=seed.departure,
+            credentials_version=version_of(kept),
+        )
+        seed.update(cluster=cluster)
+        set_watches(f"cluster:{seed.name}", [Namespaces.on(seed.name, ALL_NAMESPACES)])
+        # A watch that is down reports for itself when the new credentials have let it in.
+        if cluster.synced:
+            cluster.record_success()
+        cluster.announce()
+
+
+def detach(seed: Seed) -> None:
+    """Forget the cluster, and all that was put on it."""
+    with exclusive(DECISIONS):
+        if cluster := seed.cluster:
+            cluster.announce()  # While its rows still say which sources were waiting for it.
+            seed.update(cluster=None)
+            cluster.delete()
+        WatchRequest.objects.filter(cluster=seed.name).delete()
+        ReleaseObject.objects.filter(installation__seed=seed).delete()
+        seed.installations.update(
+            target=None, begun=None, revision=None, urgent=False, hold="", landed=False, placed=[], applied="",
+            helm_revision=0, conditions=[],
+        )  # fmt: skip
+        mark_due(seed.installations.all())
+
+
+def refusal(error: Problem, secret: Object) -> list[Condition]:
+    """The conditions of a seed that a Secret failed to import."""
+    reason = {BadCredentials: "CredentialsRefused", Duplicate: "DuplicateCluster", ApiError: "Refused"}.get(type(error))
+    cause = error.cause if isinstance(error, Unreachable) else reason or "Failed"
+    imported = Condition.of("Imported", False, cause, f"the Secret {place_of(secret)}: {error}")
+    return [
+        imported,
+        *([Condition.of("Reachable", False, cause, str(error))] if isinstance(error, Unreachable) else []),
+    ]
+
+
+def _claimable(seed: Seed, uid: str) -> str:
+    if other := Cluster.objects.filter(uid=uid).exclude(name=seed.name).first():
+        raise Duplicate(f"that cluster is already {'the hub' if other.is_hub else f'the seed {other}'}")
+    if seed.cluster and seed.cluster.uid != uid:
+        audit.record(audit.SYSTEM, "replace", seed, "it is another cluster now, so nothing is installed there yet")
+        detach(seed)
+        raise Replaced
+    return uid

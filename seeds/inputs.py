@@ -1,0 +1,57 @@
+"""Values that come from Secrets in the hub. They are read when they are needed, and never stored."""
+
+import base64
+import contextlib
+import json
+from collections.abc import Collection, Mapping
+
+from controlplane.engine.claims import Claim
+from controlplane.kube.client import Client
+from controlplane.kube.objects import SECRET, Place
+from controlplane.names import SYSTEM_NAMESPACE
+from seeds.digests import keyed
+from seeds.rules.recipes import SecretKey
+from seeds.watches import Inputs
+
+_SHORTEST_SCRUBBED = 3
+
+
+def read_values(hub: Client, keys: Collection[SecretKey]) -> dict[SecretKey, str]:
+    """Those of `keys` that exist and are text."""
+    values = {}
+    for name in {key.name for key in keys}:
+        data = (hub.get(SECRET, Place(SYSTEM_NAMESPACE, name)) or {}).get("data") or {}
+        for key in keys:
+            if key.name == name and key.key in data:
+                with contextlib.suppress(UnicodeError):
+                    values[key] = base64.b64decode(data[key.key] or "").decode()
+    return values
+
+
+def lacking(keys: Collection[SecretKey], values: Mapping[SecretKey, str]) -> str:
+    return "; ".join(
+        f"the Secret {SYSTEM_NAMESPACE}/{key.name} is missing, or has no text under the key {key.key}"
+        for key in sorted(keys)
+        if key not in values
+    )
+
+
+def current_digests(claim: Claim, keys: Collection[SecretKey], earlier: Mapping[str, str]) -> dict[str, str]:
+    """A key that has gone keeps its earlier digest, so that its going starts no rollout."""
+    claim.watch(Inputs.named(key.name for key in keys))
+    values = read_values(claim.cluster(), keys) if keys else {}
+    return {str(key): keyed(values[key]) if key in values else earlier.get(str(key), "") for key in keys}
+
+
+def scrubbed(message: str, secrets: Collection[str]) -> str:
+    """`message` without these values, as they are or as a template or an error would have written them."""
+    forms = {
+        form
+        for secret in secrets
+        for text in (secret, secret.strip(), *secret.splitlines())
+        for form in (text, json.dumps(text, ensure_ascii=False)[1:-1], base64.b64encode(text.encode()).decode())
+        if len(text.strip()) >= _SHORTEST_SCRUBBED
+    }
+    for form in sorted(forms, key=len, reverse=True):
+        message = message.replace(form, "[redacted]")
+    return message

@@ -1,0 +1,128 @@
+"""Reconciling an installation: which revision it is to work on, if any. `installer` makes the release so."""
+
+from datetime import datetime, timedelta
+
+from django.conf import settings
+from django.utils import timezone
+
+from controlplane.clusters.connections import credentials_of
+from controlplane.clusters.models import Departure
+from controlplane.clusters.namespaces import Namespaces
+from controlplane.console.actions import DECISIONS
+from controlplane.engine.claims import Claim
+from controlplane.engine.conditions import Condition
+from controlplane.engine.lanes import Lane
+from controlplane.engine.locks import exclusive
+from controlplane.engine.outcomes import Again, Done, Outcome
+from controlplane.engine.queue import mark_due, rows_of
+from controlplane.engine.registry import Reconciler
+from controlplane.kube.errors import Unreachable
+from seeds import helm, moving
+from seeds.installer import Installer, Stale, owner_mark
+from seeds.inventory import Moved
+from seeds.models import ControllerInstallation, Seed
+from seeds.releases import Releases
+from seeds.rules.windows import closed_until
+from seeds.verdicts import Reporter
+from seeds.watches import HelmRecords, Inputs, ReleaseObjects
+
+# So that one slow seed can't fill the lane that all share.
+_HELMS_PER_SEED = 3
+
+
+def reconcile(installation: ControllerInstallation, claim: Claim) -> Outcome:
+    reporter = Reporter(installation)
+    if installation.departure and not installation.placed:
+        return _retire(installation)
+    if _is_deferred(installation):
+        reporter.idle("SeedAway", f"nothing is done there now: {installation.away}")
+        return Done()
+    try:
+        if installation.departure and _may_leave(installation):
+            return _leave(installation, claim)
+        return _install(installation, claim, reporter)
+    except (Stale, Moved):
+        return Again()
+    except Unreachable as error:
+        assert installation.seed.cluster
+        installation.update(deferred=True)
+        installation.seed.cluster.record_failure(error)
+        return Again(timedelta(seconds=30))
+
+
+RECONCILER = Reconciler(
+    ControllerInstallation,
+    reconcile,
+    reads=[HelmRecords, ReleaseObjects, Inputs, Namespaces],
+    related=["registration", "seed__cluster", "seed__managed_by", "target", "begun"],
+    lanes=lambda row: [Lane("helm", settings.CONCURRENT_SEEDS), Lane(f"helm on {row.seed_id}", _HELMS_PER_SEED)],
+)
+
+
+def _is_deferred(installation: ControllerInstallation) -> bool:
+    """The flag is set before the second look, so that a seed that comes back just now can't be missed."""
+    if installation.away:
+        installation.update(deferred=True)
+        installation.seed = Seed.objects.select_related("cluster", "managed_by").get(pk=installation.seed_id)
+    installation.update(deferred=bool(installation.away))
+    return installation.deferred
+
+
+def _may_leave(installation: ControllerInstallation) -> bool:
+    """While the deployment is missing or broken, only a deletion uninstalls."""
+    if not (registration := installation.registration):
+        return True
+    deleted = installation.seed.deletion_timestamp or registration.deletion_timestamp
+    return bool(deleted) or registration.condition("Valid").is_true
+
+
+def _install(installation: ControllerInstallation, claim: Claim, reporter: Reporter) -> Outcome:
+    now = timezone.now()
+    start = _start_of_target(installation, now)
+    revision = installation.begun if start else installation.target
+    if not revision:
+        reporter.idle("WaitingForRollout", "its rollout has not reached it yet")
+        return Again(start) if start else Done()
+    look_again = Installer(installation, claim, reporter, revision).run()
+    return Again(min(filter(None, (look_again, start, now + settings.SYNC_PERIOD))))
+
+
+def _start_of_target(installation: ControllerInstallation, now: datetime) -> datetime | None:
+    """When it may begin on its target, if not now. Until then it keeps the revision that it has in repair."""
+    if installation.target_id == installation.begun_id or installation.urgent:
+        return None
+    start = max(now, installation.starts_at or now)
+    start = closed_until(installation.seed.profile.window, start) or start
+    return start if start > now else None
+
+
+def _leave(installation: ControllerInstallation, claim: Claim) -> Outcome:
+    seed = installation.seed.name
+    claim.watch([HelmRecords.of(seed)])
+    client, owner = claim.cluster(seed), owner_mark(installation)
+    releases = Releases(client)
+    for placement in installation.placements:
+        if not (release := releases.find(placement)) or release.owner != owner:
+            continue
+        if installation.departure == Departure.KEEP:
+            releases.unmark(release)
+            continue
+        with helm.session(claim.check) as run:
+            run.aim_at(credentials_of(seed))
+            try:
+                moving.uninstall(client, run, release)
+            except helm.HelmError as error:
+                installation.report(Condition.of("Installed", False, "UninstallFailed", str(error)))
+                raise
+    return _retire(installation)
+
+
+def _retire(installation: ControllerInstallation) -> Outcome:
+    with exclusive(DECISIONS):
+        if installation.registration:
+            mark_due(installation.registration)
+        if rows_of(installation).exclude(departure="").delete()[0]:
+            return Done()
+        # It was wanted again while it was being removed.
+        installation.update(placed=[], applied="", revision=None)
+    return Again()

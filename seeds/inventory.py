@@ -1,0 +1,137 @@
+"""The objects of an installation's release: which they are, whether any has drifted, and how healthy they are."""
+
+from functools import cached_property
+
+from controlplane.engine.claims import Claim
+from controlplane.engine.watches import Watch
+from controlplane.kube.client import Client
+from controlplane.kube.discovery import discover
+from controlplane.kube.errors import ApiError
+from controlplane.kube.objects import Kind, Object, Place, is_terminating, version_of
+from seeds.digests import keyed
+from seeds.models import ControllerInstallation, ReleaseObject
+from seeds.releases import Release, Releases, kind_of
+from seeds.rules.health import HEALTHY, Health, health_of
+from seeds.rules.members import Verdict
+from seeds.rules.recipes import Placement, merged
+from seeds.watches import HELM_OBJECTS, ReleaseObjects
+
+_MOST_NAMED = 3
+
+
+class Moved(Exception):
+    """An object changed while it was being judged."""
+
+
+def helm_marks(placement: Placement) -> Object:
+    """What Helm adds to each object, and looks for before it will take one over."""
+    annotations = {"meta.helm.sh/release-name": placement.name, "meta.helm.sh/release-namespace": placement.namespace}
+    return {"metadata": {"labels": {"app.kubernetes.io/managed-by": "Helm"}, "annotations": annotations}}
+
+
+def located(client: Client, release: Release) -> dict[tuple[Kind, Place], Object]:
+    """The release's objects as its chart rendered them, by kind and place."""
+    discovery, found = discover(client), {}
+    for item in Releases(client).objects(release):
+        name = kind_of(item)
+        if versions := discovery.versions(name):
+            kind = next((kind for kind in versions if kind.version == name.version), versions[0])
+            namespace = item["metadata"].get("namespace") or release.placement.namespace
+            found[kind, Place(namespace if kind.namespaced else "", str(item["metadata"]["name"]))] = item
+    return found
+
+
+class Inventory:
+    def __init__(self, installation: ControllerInstallation, claim: Claim, client: Client, release: Release) -> None:
+        self._installation, self._claim, self._client, self._release = installation, claim, client, release
+        self._rows = list(installation.inventory.all())
+
+    def rebuild(self) -> None:
+        """After Helm has run: the rows are saved, and their kinds watched, before any object is read."""
+        with self._claim.writing():
+            self._installation.inventory.all().delete()
+            self._rows = ReleaseObject.objects.bulk_create(
+                ReleaseObject(installation=self._installation, kind=str(kind), plural=kind.plural, **place._asdict())
+                for kind, place in self._rendered
+            )
+
+    def watches(self) -> list[Watch]:
+        return [ReleaseObjects.of(self._installation.seed.name, kind) for kind in {row.served for row in self._rows}]
+
+    def drift(self, *, everything: bool) -> list[str]:
+        """Read the objects that are in doubt, and say what is amiss with each that has drifted."""
+        rows = [row for row in self._rows if everything or row.doubts != row.doubts_settled]
+        return [f"{row} {amiss}" for row in rows if (amiss := self._examine(row))]
+
+    def health(self) -> Health:
+        for verdict in (Verdict.FAILED, Verdict.PROGRESSING):
+            if rows := [row for row in self._rows if row.verdict == verdict]:
+                more = f"; and {len(rows) - _MOST_NAMED} more" if len(rows) > _MOST_NAMED else ""
+                return Health(verdict, "; ".join(f"{row}: {row.message}" for row in rows[:_MOST_NAMED]) + more)
+        return HEALTHY
+
+    @cached_property
+    def _rendered(self) -> dict[tuple[Kind, Place], Object]:
+        return located(self._client, self._release)
+
+    def _examine(self, row: ReleaseObject) -> str:
+        """A row that has drifted stays in doubt, until Helm has put it right."""
+        try:
+            live = self._client.get(row.served, row.place, among=HELM_OBJECTS)
+        except ApiError as error:
+            if not error.not_served:
+                raise
+            live = None
+        rendered_to_expire = not live and "ttlSecondsAfterFinished" in (self._wanted(row).get("spec") or {})
+        if rendered_to_expire:  # A Job that tidied itself away. Running it again would be no repair.
+            failed = row.verdict == Verdict.FAILED
+            row.update(doubts_settled=row.doubts, **({} if failed else HEALTHY._asdict()))
+            return ""
+        if not live or is_terminating(live):
+            row.update(
+                verdict=Verdict.PROGRESSING,
+                message="it was deleted",
+                doubts_settled=row.doubts if live else row.doubts - 1,
+            )
+            return "" if live else "was deleted"
+        shape = keyed(_shape(live))
+        if shape != row.shape and self._would_change(row, live):
+            row.update(doubts_settled=row.doubts - 1, **health_of(row.served, live)._asdict())
+            return "was changed"
+        row.update(
+            version=version_of(live), shape=shape, doubts_settled=row.doubts, **health_of(row.served, live)._asdict()
+        )
+        return ""
+
+    def _wanted(self, row: ReleaseObject) -> Object:
+        return self._rendered.get((row.served, row.place), {})
+
+    def _would_change(self, row: ReleaseObject, live: Object) -> bool:
+        """The server judges, by a dry run: only it knows its defaults, and that 1000m is 1."""
+        if not (wanted := self._wanted(row)):
+            return False
+        wanted = merged(wanted, helm_marks(self._release.placement))
+        wanted["metadata"] |= {"namespace": row.namespace}
+        try:
+            result = self._client.request(
+                "PATCH",
+                row.served.path(*row.place),
+                wanted,
+                query={"dryRun": "All", "force": "true", "fieldManager": "helm", "fieldValidation": "Ignore"},
+                content_type="application/apply-patch+yaml",
+            )
+        except ApiError as error:
+            if error.code >= 500 or error.code == 429:
+                raise
+            return True  # Helm will be refused too, and say why.
+        if _shape(result) == _shape(live):
+            return False
+        # The answer has the version that the dry run started from. If that is a later one, it proves nothing.
+        if result["metadata"].get("resourceVersion") != version_of(live):
+            raise Moved
+        return True
+
+
+def _shape(item: Object) -> Object:
+    metadata = {part: item["metadata"].get(part) for part in ("uid", "labels", "annotations")}
+    return {key: value for key, value in item.items() if key != "status"} | {"metadata": metadata}

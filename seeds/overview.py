@@ -1,0 +1,86 @@
+"""A rollout as people follow it: its waves, their seeds, and what it changes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from django.utils import timezone
+
+from seeds.models import Chart, Revision, Rollout
+from seeds.rules.members import RUNNING, Hold, Member, RolloutState
+from seeds.rules.recipes import differences
+from seeds.rules.strategy import REST
+from seeds.rules.waves import grouped
+from seeds.steering import members_of
+
+
+@dataclass(frozen=True)
+class SeedView:
+    name: str
+    installation: int
+    # waiting, skipped, awaiting-approval, progressing, healthy, failed, rolling-back, rolled-back,
+    # or elsewhere (on a later revision).
+    state: str
+    reason: str
+    revision: int | None
+
+
+@dataclass(frozen=True)
+class WaveView:
+    name: str
+    # passed, waiting, or the rollout's own state for the wave that it is at.
+    state: str
+    seeds: list[SeedView]
+
+
+def waves_of(rollout: Rollout) -> list[WaveView]:
+    """The seeds as they are now, in the waves that the registration has now."""
+    members = members_of(rollout.registration, timezone.now())
+    ids = {member.seed: row.pk for row, member in members.items()}
+    return [
+        WaveView(
+            wave.name,
+            "passed" if wave.name in rollout.passed else rollout.state if wave.name == rollout.wave else "waiting",
+            [SeedView(member.seed, ids[member.seed], *_standing(rollout, member), member.begun) for member in seeds],
+        )
+        for wave, seeds in grouped(rollout.registration.spec.deployment.rollout, list(members.values()))
+        if seeds or wave.name != REST
+    ]
+
+
+def changes_of(rollout: Rollout) -> list[tuple[str, Any, Any]]:
+    """Each path that differs from the last good revision, with both values. Only admins may see them."""
+    return list(differences(_comparable(rollout.previous), _comparable(rollout.revision)))
+
+
+def _standing(rollout: Rollout, member: Member) -> tuple[str, str]:
+    revision = rollout.revision.number
+    if member.urgent and member.is_queued:
+        return "rolling-back", member.away
+    if (member.begun or 0) > revision:
+        return "elsewhere", f"it has revision {member.begun}"
+    if member.away:
+        return "skipped", member.away
+    if member.hold:
+        return "awaiting-approval" if member.hold == Hold.APPROVAL else "skipped", member.message
+    if member.begun == revision:
+        return member.verdict, member.message
+    if rollout.state == RolloutState.ROLLED_BACK and member.urgent:
+        return "rolled-back", member.message
+    if member.closed_until and rollout.state in (*RUNNING, RolloutState.SUCCEEDED):
+        return "skipped", f"its window opens at {member.closed_until:%Y-%m-%d %H:%M} UTC"
+    return "waiting", ""
+
+
+def _comparable(revision: Revision | None) -> dict[str, Any]:
+    if not revision:
+        return {}
+    recipe, chart = revision.recipe, Chart.objects.defer("archive").get(pk=revision.chart_id)
+    return {
+        "chart": f"{chart} ({chart.digest[:12]})",
+        **recipe.layers[0],
+        "overrides": {str(index): layer for index, layer in enumerate(recipe.layers[1:])},
+        "injectGardenerValues": recipe.inject,
+        "namespace": recipe.namespace,
+        "namespaceLabels": recipe.namespace_labels,
+        "releaseName": recipe.release_name,
+    }

@@ -1,0 +1,185 @@
+"""The schemas of ControllerDeployment and ControllerRegistration."""
+
+import base64
+import re
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, model_validator
+
+from controlplane.kube.objects import Object, is_dns_subdomain
+from controlplane.manifests import Labels, Name, Part, ShortName, invalid_field, parsed_by
+from seeds.rules.profiles import Profile
+from seeds.rules.recipes import LONGEST_RELEASE_NAME, Placement, default_placement, parse_path
+from seeds.rules.seed_documents import GardenerManifest, Lenient, Reference
+from seeds.rules.selecting import LabelSelector
+from seeds.rules.strategy import Strategy
+
+_OCI_REF = re.compile(
+    r"[A-Za-z0-9][-A-Za-z0-9.]*(:[0-9]{1,5})?(/[-a-z0-9._]+)+(?P<tag>:\w[-\w.+]*)?(?P<digest>@sha256:[0-9a-f]{64})?"
+)
+
+
+def _matching(pattern: str, what: str) -> Any:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f'"{text[:100]}" is not {what}')
+        return text
+
+    return AfterValidator(check)
+
+
+def _archive(text: str) -> bytes:
+    try:
+        return base64.b64decode("".join(text.split()), validate=True)
+    except ValueError:
+        raise ValueError("it is not base64; write the output of `base64 < chart.tgz`") from None
+
+
+def _repository_url(text: str) -> str:
+    url = urlsplit(text)
+    if url.scheme not in ("http", "https") or not url.hostname or not text.isprintable():
+        raise ValueError("expected an http:// or https:// URL; a chart in an OCI registry takes ociRepository")
+    if url.username or url.password:
+        raise ValueError("credentials in a URL would be stored; put them in a Secret, and name it in secretRef")
+    return text.rstrip("/")
+
+
+def _release_name(text: str) -> str:
+    if len(text) > LONGEST_RELEASE_NAME or not is_dns_subdomain(text):
+        raise ValueError(
+            f'"{text[:100]}" is not a name of up to {LONGEST_RELEASE_NAME} lower-case letters, digits and "-"'
+        )
+    return text
+
+
+class Metadata(Lenient):
+    name: Name
+    labels: Labels = {}
+    annotations: dict[str, str] = {}
+
+
+class SecretKeyReference(Reference):
+    key: Annotated[str, _matching(r"[-._a-zA-Z0-9]{1,253}", "the key of a Secret")]
+
+
+class ValueFrom(Part):
+    secret_ref: SecretKeyReference
+    target_path: Annotated[list[str], parsed_by(parse_path)]
+
+
+class OciRepository(Lenient):
+    ref: str = ""
+    repository: str = ""
+    tag: str = ""
+    digest: str = ""
+    pull_secret_ref: Reference | None = None
+
+    @property
+    def url(self) -> str:
+        pieced = self.repository + (self.tag and f":{self.tag}") + (self.digest and f"@{self.digest}")
+        return "oci://" + (self.ref or pieced).removeprefix("oci://")
+
+    @model_validator(mode="after")
+    def _check(self) -> "OciRepository":
+        if bool(self.ref) == bool(self.repository) or (self.ref and (self.tag or self.digest)):
+            raise ValueError("give either ref, or repository with a tag or a digest")
+        match = len(self.url) < 1000 and _OCI_REF.fullmatch(self.url.removeprefix("oci://"))
+        if not match or not (match["tag"] or match["digest"]):
+            raise invalid_field(
+                "ref" if self.ref else "repository", "expected HOST/PATH with a :TAG or an @sha256:DIGEST"
+            )
+        return self
+
+
+class Repository(Part):
+    url: Annotated[str, Field(max_length=1000), AfterValidator(_repository_url)]
+    chart: Annotated[str, _matching(r"\w[-\w.]{0,200}", "the name of a chart")]
+    version: Annotated[str, _matching(r"v?[0-9][-\w.+]{0,100}", "one exact version, such as 1.2.3")]
+    # A Secret with `username` and `password`.
+    secret_ref: Reference | None = None
+
+
+class Helm(Lenient):
+    raw_chart: Annotated[bytes | None, parsed_by(_archive)] = None
+    oci_repository: OciRepository | None = None
+    repository: Repository | None = None
+    path: str | None = None
+    values: dict[str, Any] = {}
+    values_from: list[ValueFrom] = []
+    inject_gardener_values: bool = True
+
+    @model_validator(mode="after")
+    def _check_one_chart(self) -> "Helm":
+        if self.path is not None:
+            raise invalid_field("path", "only `mirrorplane apply -f` can pack a folder; here, use rawChart")
+        if sum(origin is not None for origin in (self.raw_chart, self.oci_repository, self.repository)) != 1:
+            raise ValueError("name the chart by exactly one of rawChart, ociRepository, repository and path")
+        return self
+
+
+class ProviderConfig(Helm):
+    raw_chart: Annotated[bytes | None, parsed_by(_archive), Field(alias="chart")] = None
+
+
+class DeploymentManifest(GardenerManifest):
+    metadata: Metadata
+    helm: Helm
+
+
+class LegacyDeploymentManifest(GardenerManifest):
+    metadata: Metadata
+    type: Literal["helm"]
+    helm: Annotated[ProviderConfig, Field(alias="providerConfig")]
+
+
+def helm_key(deployment: Object) -> str:
+    """Where a valid ControllerDeployment of either version has its chart and values."""
+    return "providerConfig" if deployment["apiVersion"].endswith("v1beta1") else "helm"
+
+
+class Resource(Lenient):
+    kind: str
+    type: str
+    auto_enable: list[str] = []
+
+
+class Override(Part):
+    seed_selector: LabelSelector | None = None
+    values: dict[str, Any] = {}
+    values_from: list[ValueFrom] = []
+
+
+class Deployment(Lenient):
+    deployment_refs: Annotated[list[Reference], Field(max_length=1)] = []
+    policy: Literal["OnDemand", "Always", "AlwaysExceptNoShoots"] = "OnDemand"
+    seed_selector: LabelSelector | None = None
+    overrides: list[Override] = []
+    rollout: Strategy | None = None
+    namespace: ShortName | None = None
+    namespace_labels: Labels = {}
+    release_name: Annotated[str, AfterValidator(_release_name)] | None = None
+    adopt: bool = False
+
+    def placement(self, registration: str) -> Placement:
+        default = default_placement(registration)
+        return Placement(self.namespace or default.namespace, self.release_name or default.name)
+
+
+class RegistrationSpec(Lenient):
+    resources: list[Resource] = []
+    deployment: Deployment = Field(default_factory=Deployment)
+
+    def selects(self, seed: Profile) -> bool:
+        chosen = self.deployment.seed_selector
+        if chosen and not chosen.selector.matches(seed.selectable):
+            return False
+        if self.deployment.policy != "OnDemand":
+            return True
+        types = seed.types
+        return any(resource.type in types or "seed" in resource.auto_enable for resource in self.resources)
+
+
+class RegistrationManifest(GardenerManifest):
+    metadata: Metadata
+    spec: RegistrationSpec

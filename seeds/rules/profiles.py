@@ -1,0 +1,70 @@
+"""A seed as selectors and charts see it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from controlplane.kube.objects import Object
+from controlplane.names import CLUSTER_LABEL, HUB
+from seeds.rules import windows
+
+NAME_LABEL_PREFIX = "name.seed.gardener.cloud/"
+SEED_API_VERSION = "core.gardener.cloud/v1beta1"
+
+
+def name_labels(name: str, *, managed: bool) -> dict[str, str]:
+    """A seed's own name, and that of the cluster whose ManagedSeed keeps it."""
+    return {NAME_LABEL_PREFIX + each: "true" for each in ((name, HUB) if managed else (name,))}
+
+
+def wakes_managed_seed(labels: Mapping[str, str]) -> bool:
+    return sum(key.startswith(NAME_LABEL_PREFIX) for key in labels) > 1
+
+
+def dig(document: Any, *keys: str) -> Any:
+    """The value at a path of a valid document, or an empty mapping where the path ends early."""
+    for key in keys:
+        document = document.get(key) or {}
+    return document
+
+
+def seed_of(managed_seed: Object) -> Object:
+    """The Seed document that a ManagedSeed stands for."""
+    name, template = managed_seed["metadata"]["name"], dig(managed_seed, "spec", "gardenlet", "config", "seedConfig")
+    labels, annotations = (
+        dig(managed_seed, "metadata", part) | dig(template, "metadata", part) for part in ("labels", "annotations")
+    )
+    metadata = {"name": name, "labels": labels | name_labels(name, managed=True)}
+    return {
+        "apiVersion": SEED_API_VERSION,
+        "kind": "Seed",
+        "metadata": metadata | ({"annotations": annotations} if annotations else {}),
+        "spec": dig(template, "spec"),
+    }
+
+
+@dataclass(frozen=True)
+class Profile:
+    name: str
+    labels: Mapping[str, str]
+    annotations: Mapping[str, str]
+    spec: Object
+
+    @staticmethod
+    def of(seed: Object) -> "Profile":
+        metadata = seed["metadata"]
+        return Profile(metadata["name"], dig(metadata, "labels"), dig(metadata, "annotations"), dig(seed, "spec"))
+
+    @property
+    def selectable(self) -> dict[str, str]:
+        return {**self.labels, CLUSTER_LABEL: self.name}
+
+    @property
+    def window(self) -> str | None:
+        return self.annotations.get(windows.ANNOTATION)
+
+    @property
+    def types(self) -> set[str]:
+        """Those of its provider and its enabled extensions, which on-demand registrations answer to."""
+        users = [dig(self.spec, "provider"), *(self.spec.get("extensions") or ())]
+        return {user["type"] for user in users if user.get("type") and not user.get("disabled")}

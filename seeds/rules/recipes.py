@@ -1,0 +1,136 @@
+"""What a revision holds beside its chart, and the values that it gives each seed."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from controlplane.kube.objects import Object
+from seeds.rules.profiles import Profile, dig
+from seeds.rules.selecting import LabelSelector
+
+# Charts compare against it. It is fixed, or upgrading mirrorplane would upgrade every release at once.
+GARDENER_VERSION = "v1.130.0"
+LONGEST_RELEASE_NAME = 53
+_LONGEST_NAMESPACE = 63
+_PATH_PART = re.compile(r"((?:[^.\\\[\]]|\\.)+)(?:\.(?!$)|$)")
+
+
+class Placement(NamedTuple):
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+GARDENLET = Placement("garden", "gardenlet")
+
+
+class SecretKey(NamedTuple):
+    """A key of a Secret in mirrorplane-system."""
+
+    name: str
+    key: str
+
+    def __str__(self) -> str:
+        return f"{self.name}/{self.key}"
+
+
+def default_placement(registration: str) -> Placement:
+    return Placement(
+        _fitted(f"extension-{registration}", _LONGEST_NAMESPACE), _fitted(registration, LONGEST_RELEASE_NAME)
+    )
+
+
+def fingerprint(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def merged(base: Object, over: Object) -> Object:
+    """Mappings merge at every depth, and anything else replaces. A null stays, for Helm to drop the chart's default."""
+    return base | {
+        key: merged(base[key], value) if isinstance(value, dict) and isinstance(base.get(key), dict) else value
+        for key, value in over.items()
+    }
+
+
+def parse_path(text: str) -> list[str]:
+    r"""The keys of `auth.token`. A dot inside a key is written `\.`, as for Helm's --set."""
+    parts = list(_PATH_PART.finditer(text[:1000]))
+    if not 0 < len(parts) <= 32 or "".join(part[0] for part in parts) != text:
+        raise ValueError(f'"{text[:100]}" is not a path of keys, such as auth.token; list indexes are not supported')
+    return [re.sub(r"\\(.)", r"\1", part[1]) for part in parts]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Stored as JSON in each revision, so its fields are a format."""
+
+    # Each has `values` and `valuesFrom`, and perhaps a `seedSelector`. The deployment's is first, then the overrides.
+    layers: list[Object]
+    inject: bool
+    namespace: str
+    release_name: str
+    namespace_labels: dict[str, str]
+
+    @property
+    def placement(self) -> Placement:
+        return Placement(self.namespace, self.release_name)
+
+    def secret_keys(self, seed: Profile | None = None) -> set[SecretKey]:
+        """Those that one seed needs, or that any does."""
+        layers = self._layers_for(seed) if seed else self.layers
+        return {_secret_key(entry) for layer in layers for entry in layer.get("valuesFrom") or ()}
+
+    def values(self, seed: Profile, hub_uid: str, seed_uid: str, secrets: Mapping[SecretKey, str]) -> Object:
+        values: Object = {}
+        for layer in self._layers_for(seed):
+            values = merged(values, layer.get("values") or {})
+            for entry in layer.get("valuesFrom") or ():
+                nested: Any = secrets[_secret_key(entry)]
+                for key in reversed(parse_path(entry["targetPath"])):
+                    nested = {key: nested}
+                values = merged(values, nested)
+        return merged(values, _gardener_values(seed, hub_uid, seed_uid)) if self.inject else values
+
+    def _layers_for(self, seed: Profile) -> Iterator[Object]:
+        for layer in self.layers:
+            if LabelSelector.model_validate(layer.get("seedSelector") or {}).selector.matches(seed.selectable):
+                yield layer
+
+
+def differences(before: Any, after: Any, path: str = "") -> Iterator[tuple[str, Any, Any]]:
+    """Each path at which two values differ, with both. None stands for absent."""
+    if isinstance(before, dict) and isinstance(after, dict):
+        for key in sorted(before.keys() | after.keys()):
+            yield from differences(before.get(key), after.get(key), f"{path}.{key}" if path else key)
+    elif fingerprint(before) != fingerprint(after):
+        yield path, before, after
+
+
+def _secret_key(entry: Object) -> SecretKey:
+    return SecretKey(entry["secretRef"]["name"], entry["secretRef"]["key"])
+
+
+def _gardener_values(seed: Profile, hub_uid: str, seed_uid: str) -> Object:
+    provider = dig(seed.spec, "provider")
+    about_seed = {
+        "name": seed.name,
+        "labels": dict(seed.labels),
+        "annotations": dict(seed.annotations),
+        "provider": provider.get("type") or "",
+        "region": provider.get("region") or "",
+        "spec": seed.spec,
+        "clusterIdentity": seed_uid,
+    }
+    return {"gardener": {"version": GARDENER_VERSION, "garden": {"clusterIdentity": hub_uid}, "seed": about_seed}}
+
+
+def _fitted(name: str, length: int) -> str:
+    """The name, or if it is too long or has dots, as much as fits beside a hash that keeps it apart from others."""
+    if len(name) <= length and "." not in name:
+        return name
+    return f"{name.replace('.', '-')[: length - 9].rstrip('-')}-{fingerprint(name)[:8]}"

@@ -1,0 +1,145 @@
+"""A rollout's next step, as one function of its rows and the clock."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+
+from seeds.rules.members import MOVING, Assignment, Hold, Member, Progress, RolloutState, Step, Verdict
+from seeds.rules.strategy import Strategy, Wave, wave_of, waves_of
+
+_MOST_NAMED = 20
+_MOST_EXPLAINED = 3
+
+
+def grouped(strategy: Strategy | None, members: Sequence[Member]) -> list[tuple[Wave, list[Member]]]:
+    waves = waves_of(strategy)
+    seats: dict[str, list[Member]] = {wave.name: [] for wave in waves}
+    for member in sorted(members, key=lambda member: member.seed):
+        seats[wave_of(waves, member.labels).name].append(member)
+    return [(wave, seats[wave.name]) for wave in waves]
+
+
+def next_step(strategy: Strategy | None, progress: Progress, members: Sequence[Member], now: datetime) -> Step:
+    waves = grouped(strategy, members)
+    progress = replace(progress, waiting_for="", waiting_until=None)
+    if progress.state in MOVING:
+        progress = _stopped(strategy, progress, members) or _advanced(strategy, progress, waves, now)
+    elif progress.state == RolloutState.PAUSED:
+        progress = replace(progress, soaking_since=None, waiting_for="an operator to resume it")
+    assignments: dict[str, Assignment] = {}
+    for wave, seeds in waves:
+        assignments |= _assigned(progress, wave, seeds)
+    openings = (member.closed_until for member in members if member.target != progress.revision or member.is_queued)
+    return Step(progress, assignments, min(filter(None, (progress.waiting_until, *openings)), default=None))
+
+
+def _stopped(strategy: Strategy | None, progress: Progress, members: Sequence[Member]) -> Progress | None:
+    failed = [member for member in members if member.shows(Verdict.FAILED, progress.revision)]
+    if not strategy or len(failed) <= strategy.max_failures:
+        return None
+    if strategy.on_failure == "Halt":
+        state, ending = RolloutState.HALTED, "halted, since onFailure is Halt"
+    elif progress.good is None:
+        state, ending = RolloutState.HALTED, "halted, since there is no good revision to return to"
+    else:
+        state, ending = RolloutState.ROLLED_BACK, f"rolled back to revision {progress.good}"
+    return replace(progress, state=state, reason=f"{ending}: {_failures(failed)}", soaking_since=None)
+
+
+def _advanced(
+    strategy: Strategy | None, progress: Progress, waves: list[tuple[Wave, list[Member]]], now: datetime
+) -> Progress:
+    failed = [member for _, seeds in waves for member in seeds if member.shows(Verdict.FAILED, progress.revision)]
+    progress = replace(progress, state=RolloutState.PROGRESSING, reason=_failures(failed) if failed else "")
+    for wave, seeds in waves:
+        if wave.name in progress.passed:
+            continue
+        if wave.name != progress.wave:
+            progress = replace(progress, wave=wave.name, soaking_since=None)
+        if seeds and (progress := _gated(progress, wave, seeds, now, tolerant=bool(strategy))).waiting_for:
+            return progress
+        progress = replace(progress, passed=(*progress.passed, wave.name))
+    return replace(progress, state=RolloutState.SUCCEEDED, good=progress.revision, wave="", soaking_since=None)
+
+
+def _gated(progress: Progress, wave: Wave, seeds: list[Member], now: datetime, *, tolerant: bool) -> Progress:
+    """With `waiting_for` set, unless the wave is through."""
+    revision, waiting = progress.revision, replace(progress, soaking_since=None)
+    if wave.approval and wave.name not in progress.approved:
+        return replace(waiting, state=RolloutState.AWAITING_APPROVAL, waiting_for=f"approval of wave {wave.name}")
+    if held := [member for member in seeds if member.hold == Hold.APPROVAL and not member.away]:
+        what = f"approval to upgrade the releases that were found with other content on {_names(held)}"
+        return replace(waiting, state=RolloutState.AWAITING_APPROVAL, waiting_for=what)
+    ended = (Verdict.HEALTHY, Verdict.FAILED) if tolerant else (Verdict.HEALTHY,)
+    if unfinished := [
+        member
+        for member in seeds
+        if _takes_part(member, revision) and not any(member.shows(verdict, revision) for verdict in ended)
+    ]:
+        return replace(waiting, waiting_for=f"{_names(unfinished)} to be healthy")
+    if not any(member.shows(Verdict.HEALTHY, revision) for member in seeds):
+        opening = min(filter(None, (member.closed_until for member in seeds)), default=None)
+        return replace(
+            waiting, waiting_for=f"a healthy seed in wave {wave.name}: {_excuses(seeds)}", waiting_until=opening
+        )
+    since = progress.soaking_since or now
+    if now < since + wave.soak:
+        what = f"wave {wave.name} to stay healthy"
+        return replace(progress, soaking_since=since, waiting_for=what, waiting_until=since + wave.soak)
+    if unconfirmed := [member for member in seeds if member.unconfirmed and not member.away]:
+        return replace(progress, soaking_since=since, waiting_for=f"{_names(unconfirmed)} to reconnect")
+    return waiting
+
+
+def _takes_part(member: Member, revision: int) -> bool:
+    """A window that closes stops no seed that has begun."""
+    return not member.away and not member.hold and (member.begun == revision or not member.closed_until)
+
+
+def _assigned(progress: Progress, wave: Wave, seeds: list[Member]) -> dict[str, Assignment]:
+    reached = wave.name in progress.passed or (
+        wave.name == progress.wave and (wave.name in progress.approved or not wave.approval)
+    )
+    wanted = progress.revision if progress.state in MOVING and reached else progress.good
+    assignments = {}
+    for index, member in enumerate(seeds := list(seeds)):
+        if assignment := _correction(progress, member, wanted):
+            assignments[member.seed] = assignment
+            seeds[index] = replace(member, target=assignment.target, urgent=assignment.urgent, hold="")
+    room = wave.max_parallel.of(len(seeds)) - sum(member.in_flight and member.target == wanted for member in seeds)
+    for member in seeds:
+        # A seed that is ahead of `wanted` stays there: this or a superseded rollout has touched it.
+        if wanted is None or not member.can_start or member.is_queued or (member.target or 0) >= wanted:
+            continue
+        # A seed that has nothing yet can't be harmed by the good revision, so it doesn't queue for it.
+        if room > 0 or (member.begun is None and wanted == progress.good):
+            assignments[member.seed] = Assignment(wanted)
+            room -= 1
+    return assignments
+
+
+def _correction(progress: Progress, member: Member, wanted: int | None) -> Assignment | None:
+    """Take a seed back to the good revision after a rollback, or take back a start that it hasn't made."""
+    good = progress.good
+    if progress.state == RolloutState.ROLLED_BACK and good and (member.begun or 0) > good:
+        return Assignment(good, urgent=True) if (member.target, member.urgent) != (good, True) else None
+    if member.is_queued and not member.urgent and (member.target != wanted or not member.can_start):
+        return Assignment(member.begun)
+    return None
+
+
+def _names(members: Sequence[Member]) -> str:
+    more = len(members) - _MOST_NAMED
+    return ", ".join(member.seed for member in members[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
+
+
+def _failures(failed: Sequence[Member]) -> str:
+    causes = "; ".join(f"{member.seed}: {member.message}" for member in failed[:_MOST_EXPLAINED])
+    return f"it failed on {_names(failed)} ({causes})"
+
+
+def _excuses(members: Sequence[Member]) -> str:
+    return "; ".join(
+        f"{member.seed}: {member.away or ('it is outside its window' if member.closed_until else member.message)}"
+        for member in members[:_MOST_EXPLAINED]
+    )

@@ -1,0 +1,168 @@
+"""Seed and ManagedSeed as kinds of document."""
+
+from django.db.models import QuerySet
+
+from controlplane.clusters.models import Departure
+from controlplane.console.actions import Conflict
+from controlplane.console.documents.kinds import DocumentKind, FieldError
+from controlplane.engine.queue import mark_due
+from controlplane.kube.objects import Object
+from seeds import carrying, waking
+from seeds.hiding import hidden
+from seeds.models import ControllerInstallation, Finalized, ManagedSeed, Seed
+from seeds.rules.profiles import NAME_LABEL_PREFIX, SEED_API_VERSION, dig, name_labels, seed_of, wakes_managed_seed
+from seeds.rules.seed_documents import ManagedSeedManifest, SeedManifest
+from seeds.selection import set_departure
+
+MANAGED_SEED_API_VERSION = "seedmanagement.gardener.cloud/v1alpha1"
+
+
+def refuse_if_deleted(row: Finalized) -> None:
+    if row.deletion_timestamp:
+        raise Conflict(f"the {row._meta.verbose_name} {row} is being deleted; apply it again once it has gone")
+
+
+class Seeds(DocumentKind[Seed]):
+    name = "Seed"
+    route = "seeds"
+    model = Seed
+    schemas = {SEED_API_VERSION: SeedManifest}
+    removal_options = ("keep", "force")
+    prunable = False
+    example = f"""\
+apiVersion: {SEED_API_VERSION}
+kind: Seed
+metadata:
+  name: eu-1
+  labels: {{ring: canary}}
+spec:
+  provider: {{type: aws, region: eu-west-1}}
+"""
+
+    def admit(self, row: Seed, manifest: Object) -> Object:
+        refuse_if_deleted(row)
+        manifest, state = carrying.unloaded(manifest)
+        if not row.pk:
+            row.paused = carrying.PAUSED in state
+        labels, fixed = dig(manifest, "metadata", "labels"), name_labels(row.name, managed=bool(row.managed_by_id))
+        _check_name_labels("metadata.labels", labels, fixed)
+        return manifest | {"metadata": manifest["metadata"] | {"labels": labels | fixed}}
+
+    def store(self, row: Seed, manifest: Object) -> None:
+        super().store(row, manifest)
+        if wakes_managed_seed(row.labels):
+            mark_due(ManagedSeed.objects.filter(name=row.name))
+        else:
+            _take_effect(row, manifest, row.name)
+
+    def remove(self, row: Seed, how: frozenset[str]) -> None:
+        if row.managed_by_id and not row.deletion_timestamp:
+            raise Conflict(f"the ManagedSeed {row} keeps this Seed; delete that, and both go")
+        _depart(row, how)
+
+    def declared(self) -> QuerySet[Seed]:
+        return Seed.objects.filter(managed_by=None, deletion_timestamp=None)
+
+    def exported(self, row: Seed) -> Object:
+        return carrying.carrying(row.manifest, {carrying.PAUSED: "true" if row.paused else ""})
+
+
+class ManagedSeeds(DocumentKind[ManagedSeed]):
+    name = "ManagedSeed"
+    route = "managed-seeds"
+    model = ManagedSeed
+    schemas = {MANAGED_SEED_API_VERSION: ManagedSeedManifest}
+    removal_options = ("keep", "force")
+    prunable = False
+    example = f"""\
+apiVersion: {MANAGED_SEED_API_VERSION}
+kind: ManagedSeed
+metadata:
+  name: eu-1
+spec:
+  shoot: {{name: eu-1}}
+  gardenlet:
+    config:
+      seedConfig:
+        metadata:
+          labels: {{ring: canary}}
+        spec:
+          provider: {{type: aws, region: eu-west-1}}
+"""
+
+    def admit(self, row: ManagedSeed, manifest: Object) -> Object:
+        refuse_if_deleted(row)
+        manifest, state = carrying.unloaded(manifest)
+        fixed = name_labels(row.name, managed=True)
+        template = dig(manifest, "spec", "gardenlet", "config", "seedConfig")
+        _check_name_labels("metadata.labels", dig(manifest, "metadata", "labels"), fixed)
+        _check_name_labels(
+            "spec.gardenlet.config.seedConfig.metadata.labels", dig(template, "metadata", "labels"), fixed
+        )
+        if not row.pk:
+            # Its Seed is made at once, so that a rollout in the same `apply` has it in its waves.
+            made = {"manifest": seed_of(manifest), "paused": carrying.PAUSED in state}
+            seed, _ = Seed.objects.get_or_create(name=row.name, defaults=made)
+            refuse_if_deleted(seed)
+            if carrying.PAUSED_ON in state:
+                ControllerInstallation.objects.get_or_create(seed=seed, registration=None, defaults={"paused": True})
+        return manifest
+
+    def store(self, row: ManagedSeed, manifest: Object) -> None:
+        is_new = not row.pk
+        super().store(row, manifest)
+        row.update(deployment_name=dig(manifest, "spec", "gardenlet", "deploymentRef").get("name", ""))
+        seed = Seed.objects.get(name=row.name)
+        seed.update(managed_by=row)
+        _take_effect(seed, seed_of(manifest), dig(manifest, "spec", "shoot").get("name", row.name))
+        if is_new:
+            mark_due(row)
+        else:
+            waking.changed([row])
+
+    def remove(self, row: ManagedSeed, how: frozenset[str]) -> None:
+        row.mark_deleted()
+        mark_due(row, changed=True)
+        _depart(row.seed, how)
+
+    def declared(self) -> QuerySet[ManagedSeed]:
+        return ManagedSeed.objects.filter(deletion_timestamp=None).select_related("seed")
+
+    def exported(self, row: ManagedSeed) -> Object:
+        gardenlet_is_paused = row.seed.installations.filter(registration=None, paused=True).exists()
+        state = {carrying.PAUSED: "true" if row.seed.paused else "", carrying.PAUSED_ON: row.name * gardenlet_is_paused}
+        return carrying.carrying(row.manifest, state)
+
+    def shown(self, manifest: Object, *, to_admin: bool) -> Object:
+        if not to_admin:
+            manifest = hidden(manifest, "spec", "gardenlet", "deployment")
+            for key in dig(manifest, "spec", "gardenlet", "config").keys() - {"seedConfig"}:
+                manifest = hidden(manifest, "spec", "gardenlet", "config", key)
+        return manifest
+
+
+def _check_name_labels(field: str, labels: dict[str, str], fixed: dict[str, str]) -> None:
+    for key, value in labels.items():
+        if key.startswith(NAME_LABEL_PREFIX) and fixed.get(key) != value:
+            raise FieldError(f"{field}.{key}", "mirrorplane sets these labels, and they can't be edited")
+
+
+def _take_effect(seed: Seed, effective: Object, import_namespace: str) -> None:
+    if seed.update(import_namespace=import_namespace):
+        mark_due(seed, changed=True)
+    if seed.update(effective=effective):
+        waking.changed(seed.installations.all())  # Their values hold the seed's labels and spec.
+        if seed.cluster and seed.cluster.update(labels=dict(seed.profile.labels)):
+            seed.cluster.announce()
+
+
+def _depart(seed: Seed, how: frozenset[str]) -> None:
+    """Asking again can add `keep` or `force`, and takes neither back."""
+    departure = Departure.KEEP if "keep" in how else seed.departure or Departure.CLEAN
+    seed.mark_deleted()
+    seed.update(departure=departure, forced=seed.forced or "force" in how)
+    set_departure(list(seed.installations.values_list("pk", flat=True)), departure)
+    if seed.cluster:
+        seed.cluster.update(departure=departure)
+        seed.cluster.announce()
+    mark_due(seed, changed=True)

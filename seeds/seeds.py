@@ -1,0 +1,115 @@
+"""Reconciling a seed: importing it, keeping its token fresh, and handing it back."""
+
+from datetime import timedelta
+
+from django.conf import settings
+from django.utils import timezone
+
+from controlplane.clusters.connections import credentials_of
+from controlplane.clusters.credentials import BadCredentials, kept_place
+from controlplane.clusters.hub import hub_uid, identify
+from controlplane.clusters.models import Cluster
+from controlplane.clusters.namespaces import Namespaces
+from controlplane.engine.claims import Claim
+from controlplane.engine.conditions import Condition
+from controlplane.engine.lanes import Lane
+from controlplane.engine.outcomes import Again, Done, Outcome, Retry, Stop
+from controlplane.engine.registry import Reconciler
+from controlplane.errors import Problem
+from controlplane.kube.client import Client
+from controlplane.kube.errors import Cause, Unreachable
+from controlplane.kube.objects import SECRET, Object, Place, labels_of, version_of
+from controlplane.names import AUTO_IMPORT_SECRET
+from seeds import departure, importing
+from seeds.access import Access, keep, renewal_time
+from seeds.models import Seed
+from seeds.watches import IMPORT_LABEL, KEPT, Imports
+
+_PROBE_AGAIN = timedelta(seconds=5)
+_WATCHES_END = timedelta(seconds=2)
+
+
+def reconcile(seed: Seed, claim: Claim) -> Outcome:
+    hub = claim.cluster()
+    offer = hub.get(SECRET, Place(seed.import_namespace, AUTO_IMPORT_SECRET))
+    kept = hub.get(SECRET, kept_place(seed.name), among=KEPT)
+    try:
+        kept, failure = _import(seed, hub, offer, kept)
+    except importing.Replaced:
+        return Again(_WATCHES_END)
+    outcome = _maintain(seed, seed.cluster, claim, kept) if seed.cluster else Done()
+    if seed.deletion_timestamp and (leaving := departure.depart(seed, claim, kept)):
+        return leaving
+    # A bad offer waits for the next, but must not stop the renewal of credentials that work.
+    return outcome if not failure or (isinstance(failure, Stop) and seed.cluster) else failure
+
+
+RECONCILER = Reconciler(
+    Seed,
+    reconcile,
+    reads=[Imports, Namespaces],
+    related=["cluster"],
+    lanes=lambda _seed: [Lane("seeds", settings.CONCURRENT_SEEDS)],
+)
+
+
+def _import(seed: Seed, hub: Client, offer: Object | None, kept: Object | None) -> tuple[Object | None, Outcome | None]:
+    """The Secret with our credentials, and how the import failed if it did."""
+    failure = None
+    if offer and importing.offer_digest(offer) != seed.imported_offer and (seed.cluster or not seed.deletion_timestamp):
+        try:
+            kept = importing.accept(seed, hub, offer, kept)
+        except Problem as error:
+            failure = _failed(seed, error, offer)
+    if offer and importing.offer_digest(offer) == seed.imported_offer:
+        importing.discard(hub, offer)
+    if kept and labels_of(kept).get(IMPORT_LABEL) != "true":
+        kept = None
+    if kept and not (seed.cluster and seed.cluster.credentials_version == version_of(kept)):
+        try:
+            importing.recognise(seed, kept)
+        except Problem as error:
+            return None, failure or _failed(seed, error, kept)
+    if not failure:
+        waiting = (
+            f"waiting for the Secret {seed.import_namespace}/{AUTO_IMPORT_SECRET}; `mirrorplane seed add` writes it"
+        )
+        seed.report(
+            Condition.of("Imported", bool(kept), *(["Imported"] if kept else ["WaitingForCredentials", waiting]))
+        )
+        if not seed.cluster:
+            seed.report(Condition.unknown("Reachable", "NotImported"))
+    return kept, failure
+
+
+def _failed(seed: Seed, error: Problem, secret: Object) -> Outcome:
+    conditions = importing.refusal(error, secret)
+    seed.report(*(conditions[:1] if seed.cluster else conditions))
+    return Stop(str(error)) if isinstance(error, BadCredentials) else Retry(str(error))
+
+
+def _maintain(seed: Seed, cluster: Cluster, claim: Claim, kept: Object | None) -> Outcome:
+    if not kept:
+        cause = seed.condition("Imported").reason
+        problem = f"the Secret {kept_place(seed.name)} is gone or unusable; import the seed again"
+        if cluster.update(
+            credentials_version="", cause=cause if cause in list(Cause) else Cause.NO_CREDENTIALS, problem=problem
+        ):
+            cluster.announce()
+        return Done()
+    due = renewal_time(kept)
+    if not cluster.synced:
+        return Again(max(due, timezone.now() + _PROBE_AGAIN))  # Its watch is doing the trying.
+    try:
+        client = claim.cluster(seed.name)
+        identify(client)
+        renewed = Access(client, hub_uid()).token(credentials_of(seed.name)) if due <= timezone.now() else None
+    except Unreachable as error:
+        cluster.record_failure(error)
+        return Again(_PROBE_AGAIN)
+    if renewed:
+        cluster.update(credentials_version=version_of(keep(claim.cluster(), seed.name, kept, *renewed)))
+        due = renewed[1]
+    if cluster.record_success():
+        cluster.announce()
+    return Again(min(due, timezone.now() + settings.SYNC_PERIOD))

@@ -1,0 +1,65 @@
+"""Keeping an installation for each seed that a registration selects. The caller holds the lock on decisions."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from controlplane.clusters.models import Departure
+from controlplane.console.documents.faults import Invalid
+from controlplane.engine.queue import in_batches, mark_due
+from seeds.models import ControllerInstallation, ControllerRegistration, ManagedSeed, Seed
+from seeds.rules.recipes import GARDENLET, Placement
+
+
+def select(registration: ControllerRegistration, seeds: Sequence[Seed]) -> list[Seed]:
+    """Bring the registration's rows on these seeds in line. Returns the seeds that it is newly to leave."""
+    spec, rows = registration.spec, {row.seed_id: row for row in registration.installations.order_by()}
+    paused = set(registration.restoring.get("paused_on", ()))
+    new, back, dropped = [], [], []
+    for seed in (seed for seed in seeds if not seed.deletion_timestamp):
+        row = rows.get(seed.pk)
+        if not spec.selects(seed.profile):
+            dropped += [seed] if row and not row.departure else []
+        elif row:
+            back += [row.pk] if row.departure else []
+        elif registration.deployment_name:
+            new.append(ControllerInstallation(registration=registration, seed=seed, paused=seed.name in paused))
+    ControllerInstallation.objects.bulk_create(new)
+    if restored := paused & {row.seed.name for row in new}:
+        registration.update(restoring=registration.restoring | {"paused_on": sorted(paused - restored)})
+    set_departure([row.pk for row in new] + back, "")
+    # A registration that names no deployment says nothing about where one should be.
+    dropped = dropped if registration.deployment_name else []
+    set_departure([rows[seed.pk].pk for seed in dropped], Departure.CLEAN)
+    return dropped
+
+
+def set_departure(ids: Sequence[int], departure: str) -> None:
+    for batch in in_batches(ids):
+        rows = ControllerInstallation.objects.filter(pk__in=batch)
+        rows.update(departure=departure)
+        mark_due(rows.exclude(observed_generation=0), changed=True)
+        mark_due(rows.filter(observed_generation=0))
+
+
+def refuse_shared_releases() -> None:
+    """Two owners of one release would undo each other's work for ever."""
+    placements = {
+        row.pk: (row.name, row.spec.deployment.placement(row.name)) for row in ControllerRegistration.objects.all()
+    }
+    claims: dict[Placement, list[int]] = defaultdict(list)
+    for pk, (_, placement) in placements.items():
+        claims[placement].append(pk)
+    gardenlets = set(ManagedSeed.objects.exclude(deployment_name="").values_list("name", flat=True))
+    for placement, ids in claims.items():
+        if len(ids) == 1 and placement != GARDENLET:
+            continue
+        owners = {name: "its ManagedSeed's gardenlet" for name in gardenlets if placement == GARDENLET}
+        wanted = ControllerInstallation.objects.filter(registration__in=ids, departure="")
+        for pk, seed in wanted.values_list("registration", "seed__name"):
+            owner = f"the registration {placements[pk][0]}"
+            if owners.setdefault(seed, owner) != owner:
+                raise Invalid.at(
+                    f"ControllerRegistration {placements[pk][0]}",
+                    "spec.deployment.releaseName",
+                    f"{owners[seed]} claims the release {placement} on {seed} too; change a namespace or a releaseName",
+                )

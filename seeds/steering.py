@@ -1,0 +1,146 @@
+"""Reconciling a registration: a new revision if its documents changed, and its rollout's next step."""
+
+from dataclasses import asdict
+from datetime import datetime
+
+from django.utils import timezone
+
+from controlplane.console import audit
+from controlplane.console.actions import DECISIONS
+from controlplane.engine.claims import Claim
+from controlplane.engine.locks import exclusive
+from controlplane.engine.outcomes import Again, Done, Outcome
+from controlplane.engine.queue import in_batches, mark_due, rows_of
+from controlplane.engine.registry import Reconciler
+from seeds import deployments, inputs, waking
+from seeds.models import ControllerDeployment, ControllerInstallation, ControllerRegistration, Revision, Rollout
+from seeds.rules.jitter import Occasion
+from seeds.rules.members import RUNNING, Member, Progress, RolloutState
+from seeds.rules.profiles import dig
+from seeds.rules.recipes import Recipe
+from seeds.rules.waves import next_step
+from seeds.rules.windows import closed_until
+from seeds.watches import Inputs
+
+# How many revisions, and so rollouts, a registration keeps beside those that are still in use.
+KEPT_REVISIONS = 50
+
+
+def reconcile(registration: ControllerRegistration, claim: Claim) -> Outcome:
+    deployment, _ = deployments.look_up(registration.deployment_name)
+    if deployment:
+        keys = recipe_of(registration, deployment).secret_keys()
+        registration.update(secret_digests=inputs.current_digests(claim, keys, registration.secret_digests))
+    with exclusive(DECISIONS):
+        current = rows_of(registration).first()
+        wake_at = steer(current) if current else None
+    return Again(wake_at) if wake_at else Done()
+
+
+RECONCILER = Reconciler(ControllerRegistration, reconcile, reads=[Inputs])
+
+
+def steer(registration: ControllerRegistration) -> datetime | None:
+    """Says when the next step is due, if the clock can bring one. The caller holds the lock on decisions."""
+    if registration.deletion_timestamp:
+        if not registration.installations.exists():
+            rows_of(registration).delete()
+            deployments.release_unreferenced()
+        return None
+    deployment, valid = deployments.look_up(registration.deployment_name)
+    if registration.report(valid):
+        mark_due(registration.installations.all())
+    rollout = registration.rollouts.select_related("revision").first()
+    if deployment:
+        recipe, latest = recipe_of(registration, deployment), rollout.revision if rollout else None
+        if revision := deployments.next_revision(latest, registration, deployment, recipe, registration.secret_digests):
+            rollout = _start(registration, revision, rollout)
+    return _step(registration, rollout) if rollout else None
+
+
+def recipe_of(registration: ControllerRegistration, deployment: ControllerDeployment) -> Recipe:
+    spec, layer = registration.spec.deployment, dict(deployment.layer)
+    inject, overrides = layer.pop("inject"), dig(registration.manifest, "spec", "deployment", "overrides")
+    return Recipe([layer, *overrides], inject, *spec.placement(registration.name), spec.namespace_labels)
+
+
+def members_of(registration: ControllerRegistration, now: datetime) -> dict[ControllerInstallation, Member]:
+    numbers: dict[int | None, int] = dict(registration.revisions.values_list("pk", "number"))
+    rows = registration.installations.filter(departure="").select_related("seed__cluster").order_by()
+    return {
+        row: Member(
+            row.seed.name,
+            (profile := row.seed.profile).selectable,
+            numbers.get(row.target_id),
+            numbers.get(row.begun_id),
+            row.verdict,
+            row.message,
+            row.landed,
+            row.urgent,
+            row.hold,
+            row.away,
+            unconfirmed=row.seed.cluster is not None and not row.seed.cluster.synced,
+            closed_until=closed_until(profile.window, now),
+        )
+        for row in rows.defer("conditions", "seed__manifest", "seed__conditions")
+    }
+
+
+def _start(registration: ControllerRegistration, revision: Revision, earlier: Rollout | None) -> Rollout:
+    if earlier and earlier.state in RUNNING:
+        superseded = {"reason": f"superseded by revision {revision}", "waiting_for": "", "waiting_until": None}
+        earlier.update(state=RolloutState.SUPERSEDED, ended_at=timezone.now(), **superseded)
+    rollout = Rollout.objects.create(registration=registration, revision=revision, previous=registration.good)
+    restoring = dict(registration.restoring)
+    state, _, digest = restoring.pop("rollout", "").partition(" ")
+    if digest == revision.content_digest:
+        rollout.update(state=state, reason=f"it was {state} when it was exported")
+    registration.update(restoring=restoring)
+    audit.record(audit.SYSTEM, "start", rollout)
+    in_use = {pk for row in registration.installations.values_list("target", "begun", "revision") for pk in row if pk}
+    old = registration.revisions.filter(number__lte=revision.number - KEPT_REVISIONS)
+    old.exclude(pk__in=in_use | {registration.good_id or 0}).delete()
+    return rollout
+
+
+def _step(registration: ControllerRegistration, rollout: Rollout) -> datetime | None:
+    now = timezone.now()
+    members = members_of(registration, now)
+    step = next_step(
+        registration.spec.deployment.rollout, rollout.progress(registration.good), [*members.values()], now
+    )
+    _record(rollout, step.progress, now)
+    if step.progress.good == rollout.revision.number:
+        registration.update(good=rollout.revision)
+    assigned = {
+        row: step.assignments[member.seed] for row, member in members.items() if member.seed in step.assignments
+    }
+    if assigned:
+        ids = dict(registration.revisions.values_list("number", "pk"))
+        assign({row: (ids.get(assignment.target or 0), assignment.urgent) for row, assignment in assigned.items()})
+    return step.wake_at
+
+
+def assign(targets: dict[ControllerInstallation, tuple[int | None, bool]]) -> None:
+    """Give installations the id of a target revision, which is urgent for a rollback."""
+    now, times = timezone.now(), {}
+    for row, (target, urgent) in targets.items():
+        is_start = target != row.begun_id and not urgent
+        times[row] = waking.due_time(row, Occasion.UPDATE if is_start else Occasion.ROLLBACK, now, changed=True)
+        row.starts_at = times[row]
+    for target, urgent in set(targets.values()):
+        ids = [row.pk for row, assignment in targets.items() if assignment == (target, urgent)]
+        for batch in in_batches(ids, 10_000):
+            ControllerInstallation.objects.filter(pk__in=batch).update(
+                target=target, urgent=urgent, hold="", starts_at=now
+            )
+    ControllerInstallation.objects.bulk_update([row for row in targets if times[row] > now], ["starts_at"])
+    waking.schedule(times, changed=True)
+
+
+def _record(rollout: Rollout, progress: Progress, now: datetime) -> None:
+    if progress.state != rollout.state and progress.state != RolloutState.PROGRESSING:
+        audit.record(audit.SYSTEM, progress.state, rollout, progress.reason or progress.waiting_for)
+    columns = {name: value for name, value in asdict(progress).items() if name not in ("revision", "good")}
+    lists = {"passed": list(progress.passed), "approved": list(progress.approved)}
+    rollout.update(**columns | lists, ended_at=None if progress.state in RUNNING else rollout.ended_at or now)

@@ -1,0 +1,141 @@
+"""What the fleet watches: a few Secrets in the hub, and releases and their objects on the seeds."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from django.db import transaction
+from django.db.models import F, QuerySet
+
+from controlplane.clusters.credentials import kept_place
+from controlplane.engine.models import WatchRequest
+from controlplane.engine.queue import mark_due
+from controlplane.engine.registry import registry
+from controlplane.engine.watches import Change, Subscription, Watch
+from controlplane.kube.client import Scope
+from controlplane.kube.objects import SECRET, Kind, Place
+from controlplane.kube.watch import Sighting
+from controlplane.names import AUTO_IMPORT_SECRET, HUB, SYSTEM_NAMESPACE
+from seeds.models import ControllerInstallation, ReleaseObject, Seed
+from seeds.rules.recipes import Placement
+
+IMPORT_LABEL = "mirrorplane.io/import"
+KEPT = f"{IMPORT_LABEL}=true"
+HELM_RECORDS = "owner=helm"
+HELM_OBJECTS = "app.kubernetes.io/managed-by=Helm"
+
+
+class Imports(Subscription):
+    """Offered credentials by their name, since they have no label, and kept ones by their label."""
+
+    name = "imports"
+    always = (Scope(SECRET, name=AUTO_IMPORT_SECRET), Scope(SECRET, SYSTEM_NAMESPACE, selector=KEPT))
+
+    def changed(self, changes: Sequence[Change]) -> Iterable[Change]:
+        offers = [change.seen.place.namespace for change in changes if change.seen.place.name == AUTO_IMPORT_SECRET]
+        kept = {change.seen.place: change.seen for change in changes if change.seen.place.namespace == SYSTEM_NAMESPACE}
+        owners = Seed.objects.filter(name__in=[place.name.removesuffix("-import") for place in kept])
+        news = [
+            pk
+            for pk, name, version in owners.values_list("pk", "name", "cluster__credentials_version")
+            if (seen := kept.get(kept_place(name))) and (seen.gone or seen.version != version)
+        ]
+        mark_due(Seed.objects.filter(import_namespace__in=offers) | Seed.objects.filter(pk__in=news))
+        return ()
+
+    def known(self, watch: Watch) -> Iterable[Place]:
+        imported = Seed.objects.exclude(cluster=None).values_list("name", flat=True)
+        return map(kept_place, imported) if watch.scope.selector else ()
+
+
+class Inputs(Subscription):
+    """The Secrets in mirrorplane-system that documents name. Each wakes the rows that asked to watch it."""
+
+    name = "inputs"
+
+    @classmethod
+    def named(cls, names: Iterable[str]) -> list[Watch]:
+        return [cls.on(HUB, Scope(SECRET, SYSTEM_NAMESPACE, name)) for name in names]
+
+    def changed(self, changes: Sequence[Change]) -> Iterable[Change]:
+        names = {change.seen.place.name for change in changes if change.seen.place.namespace == SYSTEM_NAMESPACE}
+        owners = defaultdict(list)
+        for owner in WatchRequest.objects.filter(subscription=self.name, name__in=names).values_list(
+            "owner", flat=True
+        ):
+            label, _, pk = owner.partition(":")
+            owners[label].append(pk)
+        for label, ids in owners.items():
+            rows = registry.reconcilers[label].model.objects.filter(pk__in=ids)
+            # A changed value reaches an installation through its rollout. Only one that lacked it has to hear now.
+            mark_due(rows.exclude(hold="") if rows.model is ControllerInstallation else rows)
+        return ()
+
+
+class HelmRecords(Subscription):
+    """The Secrets in which Helm keeps each revision of a release."""
+
+    name = "helm-records"
+    linger = 0.1
+
+    @classmethod
+    def of(cls, seed: str) -> Watch:
+        return cls.on(seed, Scope(SECRET, selector=HELM_RECORDS))
+
+    def changed(self, changes: Sequence[Change]) -> Iterable[Change]:
+        records = defaultdict(list)
+        for change in changes:
+            release, _, digits = change.seen.place.name.removeprefix("sh.helm.release.v1.").rpartition(".v")
+            if digits.isdecimal():
+                placement = Placement(change.seen.place.namespace, release)
+                records[change.watch.cluster, placement].append((int(digits), change.seen))
+        due = []
+        for row in _installations({seed for seed, _ in records}):
+            places = {*row.placements, *([row.target.recipe.placement] if row.hold and row.target else [])}
+            for number, seen in (record for place in places for record in records.get((row.seed.name, place), ())):
+                if row.hold or (number >= row.helm_revision and (seen.gone or seen.version != row.helm_record_version)):
+                    due.append(row.pk)
+        mark_due(ControllerInstallation.objects.filter(pk__in=due))
+        return ()
+
+    def known(self, watch: Watch) -> Iterable[Place]:
+        return [
+            Place(placement.namespace, f"sh.helm.release.v1.{placement.name}.v{row.helm_revision}")
+            for row in _installations({watch.cluster})
+            for placement in ([row.target.recipe.placement] if row.hold and row.target else row.placements[-1:])
+        ]
+
+
+class ReleaseObjects(Subscription):
+    name = "release-objects"
+    linger = 0.1
+
+    @classmethod
+    def of(cls, seed: str, kind: Kind) -> Watch:
+        return cls.on(seed, Scope(kind, selector=HELM_OBJECTS))
+
+    def changed(self, changes: Sequence[Change]) -> Iterable[Change]:
+        latest: dict[tuple[str, ...], Sighting] = {
+            (c.watch.cluster, str(c.watch.scope.kind), *c.seen.place): c.seen for c in changes
+        }
+        rows = ReleaseObject.objects.filter(
+            installation__seed__name__in={key[0] for key in latest}, name__in={key[3] for key in latest}
+        )
+        doubted = {}
+        for pk, installation, version, *key in rows.values_list(
+            "pk", "installation", "version", "installation__seed__name", "kind", "namespace", "name"
+        ):
+            if (seen := latest.get(tuple(key))) and (seen.gone or seen.version != version):
+                doubted[pk] = installation
+        if doubted:
+            with transaction.atomic():
+                mark_due(ControllerInstallation.objects.filter(pk__in=doubted.values()))
+                ReleaseObject.objects.filter(pk__in=doubted).update(doubts=F("doubts") + 1)
+        return ()
+
+    def known(self, watch: Watch) -> Iterable[Place]:
+        rows = ReleaseObject.objects.filter(installation__seed__name=watch.cluster, kind=str(watch.scope.kind))
+        return [Place(*names) for names in rows.values_list("namespace", "name")]
+
+
+def _installations(seeds: set[str]) -> QuerySet[ControllerInstallation]:
+    return ControllerInstallation.objects.filter(seed__name__in=seeds).select_related("seed", "target").order_by()
