@@ -103,9 +103,13 @@ def refusal(error: Problem, secret: Object) -> list[Condition]:
     ]
 
 
-def _claimable(seed: Seed, uid: str) -> str:
-    if other := Cluster.objects.filter(uid=uid).exclude(name=seed.name).first():
+def refuse_duplicate(seed: str, uid: str) -> None:
+    if other := Cluster.objects.filter(uid=uid).exclude(name=seed).first():
         raise Duplicate(f"that cluster is already {'the hub' if other.is_hub else f'the seed {other}'}")
+
+
+def _claimable(seed: Seed, uid: str) -> str:
+    refuse_duplicate(seed.name, uid)
     if seed.cluster and seed.cluster.uid != uid:
         audit.record(audit.SYSTEM, "replace", seed, "it is another cluster now, so nothing is installed there yet")
         detach(seed)

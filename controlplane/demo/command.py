@@ -2,23 +2,28 @@
 
 import contextlib
 import os
+import shlex
+import shutil
 import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import urllib3
 
 from controlplane.arguments import Address, Parser, add_bind
 from controlplane.demo import samples
+from controlplane.demo.nodes import StandInNodes
 from controlplane.errors import Problem
 from controlplane.sandbox.cluster import PRODUCT, LocalCluster
 from controlplane.sandbox.process import Process
 from controlplane.sandbox.tools import tool
 
 _MIRRORPLANE = [sys.executable, "-m", "controlplane"]
+# Long enough to watch a rollout wait for health.
+_NODES_TAKE_SECONDS = 3
 
 
 def run(arguments: Sequence[str]) -> None:
@@ -37,37 +42,56 @@ def run(arguments: Sequence[str]) -> None:
 def _demo(address: Address) -> Iterator[Process]:
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="mirrorplane-demo-")))
-        kubectl = tool("kubectl")
-        _say("Starting a real Kubernetes API server on loopback")
+        tools = [tool("kubectl").parent, tool("helm").parent, Path(sys.executable).parent]
+        _say("Starting three real Kubernetes API servers on loopback: a hub and two seeds")
         hub = stack.enter_context(LocalCluster(folder / "hub", controllers=True))
         samples.fill_hub(hub)
+        seeds = {name: stack.enter_context(LocalCluster(folder / name)) for name in samples.SEEDS}
+        for name, seed in seeds.items():
+            samples.offer(hub, name, seed)
+            stack.enter_context(StandInNodes(seed.client, _NODES_TAKE_SECONDS))
+        _say("Starting mirrorplane")
         own = {"KUBECONFIG": str(hub.kubeconfig(PRODUCT)), "MIRRORPLANE_DATA_DIR": str(folder / "data")}
         env = {name: value for name, value in os.environ.items() if not name.startswith("MIRRORPLANE_")} | own
-        _say("Starting mirrorplane")
-        subprocess.run(
-            [*_MIRRORPLANE, "apply", "-f", samples.DOCUMENTS], env=env, check=True, stdout=subprocess.DEVNULL
-        )
+        shutil.copytree(samples.CONTENT, folder / "samples")
+        apply: list[str | Path] = [*_MIRRORPLANE, "apply", "-f", folder / "samples" / "documents.yaml"]
+        if (applied := subprocess.run(apply, env=env, capture_output=True, text=True)).returncode:
+            raise Problem(f"the demo's documents were refused: {applied.stderr.strip()}")
         server = Process([*_MIRRORPLANE, "serve", "--bind", str(address)], folder / "serve.log", env=env)
         stack.callback(server.stop)
         server.wait_until(lambda: _is_ready(address))
-        _say(f"""
+        _say(_welcome(address, folder, {"hub": hub, **seeds}, tools))
+        yield server
+
+
+def _welcome(address: Address, folder: Path, clusters: Mapping[str, LocalCluster], tools: Sequence[Path]) -> str:
+    kubeconfigs = "\n               ".join(str(cluster.kubeconfig()) for cluster in clusters.values())
+    return f"""
 mirrorplane is running.
 
   URL          http://{address}/
   Login        admin / {(folder / "data" / "admin-password").read_text().strip()}
-  Kubeconfig   {hub.kubeconfig()}
-  Log          {server.log}
+  Kubeconfigs  {kubeconfigs}
+  Log          {folder / "serve.log"}
 
-Try this in another terminal:
+In another terminal:
 
-  export KUBECONFIG={hub.kubeconfig()} MIRRORPLANE_DATA_DIR={folder / "data"}
-  export PATH={kubectl.parent}:{Path(sys.executable).parent}:$PATH
-  kubectl create namespace team-new
-  kubectl get secrets,configmaps,widgets --namespace team-new
-  mirrorplane status
+  export KUBECONFIG={_quoted(clusters["hub"].kubeconfig())} MIRRORPLANE_DATA_DIR={_quoted(folder / "data")}
+  export PATH={":".join(map(_quoted, tools))}:$PATH
+  cd {_quoted(folder / "samples")}
 
-Ctrl-C stops everything and deletes it.""")
-        yield server
+  # A new namespace gets its mirrors.
+  kubectl create namespace team-new && kubectl get secrets,configmaps,widgets -n team-new
+  # A bad upgrade fails on the canary and is rolled back. A good one reaches both seeds.
+  mirrorplane apply -f bad-upgrade.yaml && mirrorplane rollout status agent --wait
+  mirrorplane apply -f good-upgrade.yaml && mirrorplane rollout status agent --wait
+
+The clusters have no nodes, so no pod runs: a stand-in reports the status of Deployments.
+Ctrl-C stops everything and deletes it."""
+
+
+def _quoted(path: Path) -> str:
+    return shlex.quote(str(path))
 
 
 def _is_ready(address: Address) -> bool:

@@ -43,7 +43,9 @@ metadata:
   namespace: platform
   name: registry-login
   labels: {mirrorplane.io/enabled: "true"}
-  annotations: {mirrorplane.io/target-namespaces: "team-*"}
+  annotations:
+    mirrorplane.io/target-namespaces: "team-*, extension-*"
+    mirrorplane.io/target-clusters: all
 stringData: {username: demo, password: not-a-real-password}
 ---
 apiVersion: v1

@@ -1,0 +1,108 @@
+import argparse
+import time
+from datetime import timedelta
+from pathlib import Path
+
+from controlplane.clusters.credentials import Credentials
+from controlplane.clusters.hub import hub_uid, identify, verified_hub
+from controlplane.console import audit
+from controlplane.console.documents import applying
+from controlplane.console.documents.reading import Entry
+from controlplane.console.management import base
+from controlplane.engine.locks import is_held
+from controlplane.engine.watcher import Watcher
+from controlplane.errors import Problem
+from controlplane.kube import kubeconfig
+from controlplane.kube.client import Client
+from controlplane.kube.connection import Connection
+from controlplane.kube.objects import SECRET, Object, Place
+from controlplane.names import AUTO_IMPORT_SECRET
+from seeds import importing
+from seeds.access import Access, ensure_namespace
+from seeds.models import Seed
+from seeds.rules.recipes import merged
+from seeds.seed_kinds import MANAGED_SEED_API_VERSION
+
+_OFFER_LASTS = timedelta(hours=1)
+_WAIT_SECONDS = 120
+
+
+class Command(base.Command):
+    help = "Add a cluster to the fleet, or import it again."
+
+    def declare(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("verb", choices=["add"])
+        parser.add_argument("name", metavar="NAME")
+        parser.add_argument(
+            "--kubeconfig", required=True, metavar="FILE", help="the cluster's; it stays on this machine"
+        )
+        parser.add_argument("--context", metavar="C", help="default: its current one")
+        parser.add_argument("--label", action="append", default=[], type=_label, metavar="K=V", help="may be repeated")
+
+    def run(self, options: argparse.Namespace) -> None:
+        document = Entry("", _document(options.name, dict(options.label)))
+        applying.apply([document], audit.COMMAND_LINE, dry_run=True)
+        if not is_held(Watcher.name):
+            raise Problem(
+                "no mirrorplane is running on this database, so nothing would import the seed; start it first"
+            )
+        hub, credentials = verified_hub(), self._short_lived(options)
+        applying.apply([document], audit.COMMAND_LINE)
+        seed = Seed.objects.get(name=options.name)
+        self.say(f"Writing the Secret {seed.import_namespace}/{AUTO_IMPORT_SECRET} in the hub")
+        self._wait(seed, _offer(hub, seed.import_namespace, credentials))
+
+    def _short_lived(self, options: argparse.Namespace) -> Credentials:
+        configuration = kubeconfig.load(options.kubeconfig, options.context)
+        if not configuration.verify_ssl:
+            raise Problem(
+                f"{options.kubeconfig} has insecure-skip-tls-verify, but TLS is always verified; give it the CA"
+            )
+        authority = Path(configuration.ssl_ca_cert).read_text() if configuration.ssl_ca_cert else ""
+        like = Credentials(configuration.host, authority, "to come", configuration.tls_server_name or "")
+        self.say(f"Connecting to {like.server}")
+        client = Client(Connection(configuration))
+        importing.refuse_duplicate(options.name, identify(client))
+        access = Access(client, hub_uid())
+        self.say(f"Making the ServiceAccount {access.account} there, and a token that lasts an hour")
+        access.grant()
+        return access.token(like, _OFFER_LASTS)[0]
+
+    def _wait(self, seed: Seed, offer: Object) -> None:
+        self.say("Waiting for mirrorplane to import it")
+        deadline, earlier = time.monotonic() + _WAIT_SECONDS, seed.failures
+        while time.monotonic() < deadline:
+            seed.refresh_from_db()
+            if seed.imported_offer == importing.offer_digest(offer) and seed.condition("Reachable").is_true:
+                self.say(f"The seed {seed} is imported and reachable")
+                return
+            if seed.failures >= earlier + 3:
+                break
+            time.sleep(0.2)
+        cause = seed.error or seed.condition("Reachable").message or "there was no answer in time"
+        raise Problem(f"the seed {seed} is not imported yet: {cause}; mirrorplane goes on trying")
+
+
+def _label(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f'"{text}" is not K=V')
+    return key, value
+
+
+def _document(name: str, labels: dict[str, str]) -> Object:
+    """The seed's document if it has one, or else a new ManagedSeed, with these labels added."""
+    seed, labelled = Seed.objects.filter(name=name).first(), {"metadata": {"labels": labels}}
+    if seed and not seed.managed_by:
+        return merged(seed.manifest, labelled)
+    head = {"apiVersion": MANAGED_SEED_API_VERSION, "kind": "ManagedSeed", "metadata": {"name": name}}
+    manifest = seed.managed_by.manifest if seed and seed.managed_by else head | {"spec": {"shoot": {"name": name}}}
+    return merged(manifest, {"spec": {"gardenlet": {"config": {"seedConfig": labelled}}}} if labels else {})
+
+
+def _offer(hub: Client, namespace: str, credentials: Credentials) -> Object:
+    place = Place(namespace, AUTO_IMPORT_SECRET)
+    ensure_namespace(hub, namespace)
+    if earlier := hub.get(SECRET, place):
+        return hub.amend(SECRET, earlier, {"data": dict.fromkeys(earlier.get("data", ())) | credentials.secret_data()})
+    return hub.create(SECRET, {"metadata": place._asdict(), "data": credentials.secret_data()})
