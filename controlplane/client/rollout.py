@@ -1,19 +1,15 @@
 import argparse
 import math
 import sys
-import time
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from controlplane import terminal
 from controlplane.arguments import Parser
-from controlplane.client.api import Api, Unavailable, connect
+from controlplane.client.api import Api, connect
+from controlplane.client.following import Follower, Rollout, described, headline, newest, registration_named
 from controlplane.client.output import add_output
-from controlplane.errors import Problem, did_you_mean
+from controlplane.errors import Problem
 from controlplane.notation import parse_duration
-
-Rollout = dict[str, Any]
 
 _VERBS = {
     "status": "show its waves and seeds, and what it is waiting for",
@@ -23,29 +19,26 @@ _VERBS = {
     "rollback": "return every seed to the last good revision before it",
     "retry": "roll a stopped revision out again",
 }
-_ENDS = ("succeeded", "halted", "rolled-back", "superseded")
-_POLL_SECONDS = 1
-# Long enough for the server to restart.
-_SILENCE_SECONDS = 60
-_MOST_SEEDS = 20
 
 
 def run(arguments: Sequence[str]) -> None:
     options = _parser().parse_args(arguments)
-    api = connect()
-    route = _newest(api, options.name)
-    if options.verb != "status":
-        api.call("POST", f"{route}/{options.verb}", to=options.to)
-        route = _newest(api, options.name)
+    api, as_json = connect(), options.output == "json"
     waits = options.wait or options.timeout is not None
-    rollout = _follow(api, route, options) if waits else api.call("GET", route)
-    if options.output == "json":
+    if waits:
+        patience = math.inf if options.timeout is None else options.timeout
+        rollout = Follower(api, options.name, patience, sys.stderr if as_json else sys.stdout).outcome()
+    else:
+        rollout = _existing(api, options.name)
+    if options.verb != "status":
+        rollout = api.call("POST", f"rollouts/{rollout['id']}/{options.verb}", to=options.to)
+    if as_json:
         terminal.say_json(rollout)
     elif not waits:
-        for line in _described(rollout):
+        for line in described(rollout):
             terminal.say(line)
     if waits and rollout["state"] != "succeeded":
-        raise Problem(_headline(rollout) if rollout["state"] in _ENDS else f"timed out; {_headline(rollout)}")
+        raise Problem(headline(rollout))
 
 
 def _parser() -> Parser:
@@ -71,55 +64,8 @@ def _seconds(text: str) -> float:
         raise argparse.ArgumentTypeError(str(error)) from None
 
 
-def _newest(api: Api, registration: str) -> str:
-    """The route of its newest rollout."""
-    if found := api.call("GET", "rollouts", registration=registration, page_size=1)["results"]:
-        return f"rollouts/{found[0]['id']}"
-    if api.call("GET", "controller-registrations", name=registration)["count"]:
-        raise Problem(f"{registration} has no rollout; `mirrorplane status` tells whether its deployment is valid")
-    names = [row["name"] for row in api.call("GET", "controller-registrations", page_size=1000)["results"]]
-    raise Problem(f'there is no ControllerRegistration "{registration}"{did_you_mean(registration, names)}')
-
-
-def _follow(api: Api, route: str, options: argparse.Namespace) -> Rollout:
-    """Print what changes, until the rollout ends or the time is up."""
-    heard = time.monotonic()
-    deadline = math.inf if options.timeout is None else heard + options.timeout
-    rollout: Rollout = api.call("GET", route)
-    if rollout["state"] not in _ENDS and not api.url and not api.call("GET", "status")["watching"]:
-        raise Problem("no server is running, so the rollout can't go on; start `mirrorplane serve`")
-    shown: list[str] = []
-    while True:
-        lines = list(_described(rollout))
-        for line in lines:
-            if line not in shown:
-                terminal.say(line, sys.stderr if options.output == "json" else None)
-        shown = lines
-        if rollout["state"] in _ENDS or time.monotonic() >= deadline:
-            return rollout
-        time.sleep(_POLL_SECONDS)
-        try:
-            rollout, heard = api.call("GET", route), time.monotonic()
-        except Unavailable:
-            if time.monotonic() >= min(deadline, heard + _SILENCE_SECONDS):
-                raise
-
-
-def _described(rollout: Rollout) -> Iterator[str]:
-    yield _headline(rollout)
-    for wave in rollout["waves"]:
-        counts = ", ".join(f"{n} {state}" for state, n in sorted(Counter(s["state"] for s in wave["seeds"]).items()))
-        yield f"  wave {wave['name']}: {wave['state']} ({counts or 'no seeds'})"
-        for seed in sorted(wave["seeds"], key=lambda seed: not seed["reason"])[:_MOST_SEEDS]:
-            yield f"    {seed['name']}: {seed['state']}{_because(seed['reason'])}"
-    if rollout["waiting_for"]:
-        until = f", until {rollout['waiting_until']}" if rollout["waiting_until"] else ""
-        yield f"  waiting for {rollout['waiting_for']}{until}"
-
-
-def _headline(rollout: Rollout) -> str:
-    return f"{rollout['registration']} revision {rollout['revision']}: {rollout['state']}{_because(rollout['reason'])}"
-
-
-def _because(reason: str) -> str:
-    return f" ({terminal.shortened(reason, 1000)})" if reason else ""
+def _existing(api: Api, name: str) -> Rollout:
+    if rollout := newest(api, name):
+        return rollout
+    causes = (each["message"] for each in registration_named(api, name)["conditions"] if each["message"])
+    raise Problem(f"{name} has no rollout: {next(causes, 'its first has yet to start')}")

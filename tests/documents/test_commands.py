@@ -3,8 +3,8 @@
 import json
 
 import pytest
+from django.core.management import get_commands
 
-from controlplane import cli
 from controlplane.console.models import AuditEvent
 from mirrors.models import MirrorPolicy, Source
 from tests.documents.samples import declared, policy, write
@@ -95,5 +95,6 @@ def test_status_exits_1_and_names_what_needs_attention(command):
 
 def test_the_help_lists_every_command(command):
     listed = {line.split()[0] for line in command("--help").out.splitlines() if line.startswith("  ")}
-    assert listed == set(cli.COMMANDS)
+    ours = {name for name, app in get_commands().items() if app.startswith(("controlplane", "mirrors", "seeds"))}
+    assert listed == ours | {"demo", "migrate", "apply", "delete", "export", "status", "rollout"}
     assert "--prune" in command("help", "apply").out

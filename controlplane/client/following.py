@@ -1,0 +1,115 @@
+"""Finding a registration's rollout, describing it, and following it to its end."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, TextIO
+
+from controlplane import terminal
+from controlplane.client.api import Api, Unavailable
+from controlplane.errors import Problem, did_you_mean
+
+Rollout = dict[str, Any]
+
+_ENDS = ("succeeded", "halted", "rolled-back", "superseded")
+_POLL_SECONDS = 1
+# A revision that needs a Secret read starts a moment after its apply. Until then, the one before it is the newest.
+_GRACE_SECONDS = 3
+# Long enough for the server to restart.
+_SILENCE_SECONDS = 60
+_MOST_SEEDS = 20
+
+
+def registration_named(api: Api, name: str) -> dict[str, Any]:
+    if found := api.call("GET", "controller-registrations", name=name)["results"]:
+        return dict(found[0])
+    names = [row["name"] for row in api.call("GET", "controller-registrations", page_size=1000)["results"]]
+    raise Problem(f'there is no ControllerRegistration "{name}"{did_you_mean(name, names)}')
+
+
+def newest(api: Api, name: str) -> Rollout | None:
+    found = api.call("GET", "rollouts", registration=name, page_size=1)["results"]
+    return api.call("GET", f"rollouts/{found[0]['id']}") if found else None
+
+
+class Follower:
+    """Prints what changes, until the rollout of the registration's present documents ends."""
+
+    def __init__(self, api: Api, name: str, patience: float, progress: TextIO) -> None:
+        self._api, self._name, self._progress = api, name, progress
+        self._deadline = time.monotonic() + patience
+        self._shown: list[str] = []
+
+    def outcome(self) -> Rollout:
+        if not self._api.url and not self._api.call("GET", "status")["watching"]:
+            raise Problem("no server is running, so no rollout can go on; start `mirrorplane serve`")
+        rollout, heard = self._start(), time.monotonic()
+        while True:
+            self._show(list(described(rollout)))
+            if rollout["state"] in _ENDS:
+                return rollout
+            self._pause(headline(rollout) + _awaited(rollout, ", "))
+            try:
+                rollout, heard = self._api.call("GET", f"rollouts/{rollout['id']}"), time.monotonic()
+            except Unavailable:
+                if time.monotonic() > heard + _SILENCE_SECONDS:
+                    raise
+
+    def _start(self) -> Rollout:
+        """An earlier rollout's success must not pass for that of documents which have yet to get one."""
+        self._await_chart()
+        settled_at = min(time.monotonic() + _GRACE_SECONDS, self._deadline)
+        while True:
+            if not (rollout := newest(self._api, self._name)):
+                self._pause(f"{self._name} has no rollout yet")
+            elif rollout["state"] in _ENDS and time.monotonic() < settled_at:
+                time.sleep(_POLL_SECONDS)
+            else:
+                return rollout
+
+    def _await_chart(self) -> None:
+        while True:
+            conditions = registration_named(self._api, self._name)["conditions"]
+            valid: dict[str, str] = next((each for each in conditions if each["type"] == "Valid"), {})
+            if valid.get("status") == "True":
+                return
+            if valid.get("status") == "False":
+                raise Problem(f"{self._name} can't roll out: {valid['message']}")
+            news = f"{self._name}: {valid.get('message', 'it has yet to be checked')}"
+            self._show([news])
+            self._pause(news)
+
+    def _show(self, lines: list[str]) -> None:
+        for line in lines:
+            if line not in self._shown:
+                terminal.say(line, self._progress)
+        self._shown = lines
+
+    def _pause(self, standing: str) -> None:
+        if time.monotonic() >= self._deadline:
+            raise Problem(f"timed out; {standing}")
+        time.sleep(_POLL_SECONDS)
+
+
+def described(rollout: Rollout) -> Iterator[str]:
+    yield headline(rollout)
+    for wave in rollout["waves"]:
+        counts = ", ".join(f"{n} {state}" for state, n in sorted(Counter(s["state"] for s in wave["seeds"]).items()))
+        yield f"  wave {wave['name']}: {wave['state']} ({counts or 'no seeds'})"
+        for seed in sorted(wave["seeds"], key=lambda seed: not seed["reason"])[:_MOST_SEEDS]:
+            yield f"    {seed['name']}: {seed['state']}{_because(seed['reason'])}"
+    if rollout["waiting_for"]:
+        yield _awaited(rollout, "  ")
+
+
+def headline(rollout: Rollout) -> str:
+    return f"{rollout['registration']} revision {rollout['revision']}: {rollout['state']}{_because(rollout['reason'])}"
+
+
+def _awaited(rollout: Rollout, lead: str) -> str:
+    until = f", until {rollout['waiting_until']}" if rollout["waiting_until"] else ""
+    return f"{lead}waiting for {rollout['waiting_for']}{until}" if rollout["waiting_for"] else ""
+
+
+def _because(reason: str) -> str:
+    return f" ({terminal.shortened(reason, 1000)})" if reason else ""
