@@ -23,6 +23,7 @@ from controlplane.kube.selectors import is_label_key, is_label_value
 T = TypeVar("T")
 UNKNOWN_FIELD = "unknown_field"
 _MOST_LABELS = 1000
+_MOST_ITEMS = 10_000
 
 
 def _such_that(test: Callable[[str], bool], what: str) -> AfterValidator:
@@ -88,6 +89,9 @@ class Part(BaseModel):
         if cls.model_config["extra"] == "forbid" and (unknown := [key for key in data if key not in known]):
             # Whoever shows the error finds the near name, which is too slow to do for each of a long list.
             raise _error_at(unknown[0], PydanticCustomError(UNKNOWN_FIELD, "unknown field", {"known": known}))
+        for key, value in data.items():
+            if isinstance(value, list) and len(value) > _MOST_ITEMS:
+                raise invalid_field(key, f"it has more than {_MOST_ITEMS:,} items")
         return cls.arranged({key: value for key, value in data.items() if value is not None})
 
     @classmethod

@@ -74,6 +74,7 @@ def test_a_change_from_one_to_true_is_stored():
         (policy("b", targetNamespaces=["a", 7]), "spec.targetNamespaces: each item must be text"),
         (declared("b", targetName=1.10), "spec.targetName: put quotes"),
         (policy("b") | {"metadata": {"name": "b", "labels": dict.fromkeys(range(1001), "")}}, "than 1,000 labels"),
+        (policy("b", kinds=["Secret.v1"] * 10_001), "spec.kinds: it has more than 10,000 items"),
         (policy("Upper"), 'metadata.name: "Upper" is not a name'),
         (policy(7), "metadata.name: expected text"),
         (policy("b") | {"kind": "MirrorPolcy"}, 'kind: .*did you mean "MirrorPolicy"'),
