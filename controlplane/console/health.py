@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     import redis
 
 View = Callable[[HttpRequest], HttpResponse]
-PATHS = ("/healthz", "/readyz")
 NO_DATABASE = "database: it can't be reached"
 
 
@@ -28,7 +27,7 @@ class Probes:
 
     def __call__(self, request: HttpRequest) -> HttpResponse:
         path = request.path_info.rstrip("/")
-        if path not in PATHS:
+        if path not in ("/healthz", "/readyz"):
             return self._following(request)
         return _answer(problems() if path == "/readyz" else [])
 

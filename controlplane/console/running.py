@@ -20,6 +20,7 @@ from controlplane.celery import is_embedded
 from controlplane.clusters.hub import verified_hub
 from controlplane.console import health
 from controlplane.console.management import base
+from controlplane.console.role_port import RolePort
 from controlplane.console.web import Web
 from controlplane.engine import outages, roles, sessions
 from controlplane.errors import Problem
@@ -99,7 +100,7 @@ class RoleCommand(base.Command):
         require_shared_services(self.command)
         sessions.limit_transactions(timedelta(seconds=10))
         gate = _Gate(self.command)
-        probes = [Web(options.bind.listen(), only=(*health.PATHS, "/metrics"))] if options.bind else []
+        probes = [Web(options.bind.listen(), RolePort())] if options.bind else []
         with until_stopped(), roles.playing(gate, *probes):
             await_services(hub=self.needs_hub)
             with roles.playing(self.make_role()):

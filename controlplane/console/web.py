@@ -2,10 +2,10 @@
 
 import socket
 import threading
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable
 from typing import Any
-from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
+from django.core.handlers.wsgi import WSGIHandler
 from django.core.wsgi import get_wsgi_application
 from django.db import connections
 from waitress.server import create_server
@@ -17,21 +17,17 @@ _THREADS = 6
 
 
 class Web:
-    """With `only`, every other path is a 404."""
-
     name = "web"
 
-    def __init__(self, listener: socket.socket, *, only: Collection[str] = ()) -> None:
-        application = get_wsgi_application()
+    def __init__(self, listener: socket.socket, application: WSGIHandler | None = None) -> None:
         # Bodies a little too large reach Django, which explains the limit. Huge ones are cut off here.
         self._server = create_server(
-            _narrowed(application, only) if only else application,
+            application or get_wsgi_application(),
             sockets=[listener],
-            threads=2 if only else _THREADS,
+            threads=_THREADS,
             ident="mirrorplane",
             max_request_body_size=4 * MOST_BYTES,
             asyncore_use_poll=True,
-            clear_untrusted_proxy_headers=False,  # Django's settings say which to believe, as under gunicorn.
         )
         self._thread = threading.Thread(target=self._server.run, name="web", daemon=True)
 
@@ -70,13 +66,3 @@ def run_gunicorn(listener: socket.socket, in_worker: Callable[[], None]) -> None
 
     connections.close_all()  # A session can't be shared across a fork.
     Application().run()
-
-
-def _narrowed(application: WSGIApplication, paths: Collection[str]) -> WSGIApplication:
-    def answer(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
-        if environ["PATH_INFO"].rstrip("/") in paths:
-            return application(environ, start_response)
-        start_response("404 Not Found", [("Content-Type", "text/plain")])
-        return [f"this port serves only {', '.join(paths)}\n".encode()]
-
-    return answer

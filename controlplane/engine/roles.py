@@ -79,7 +79,8 @@ class Worker:
 
     def stop(self) -> None:
         """For good, in this process. The rows of messages that it drops stay due, so a sweep offers them to others."""
-        state.should_stop = 0  # How Celery's own signal handlers end its consumer, with this status.
+        # How Celery's own signal handlers end its consumer, with this status.
+        state.should_stop = 0  # type: ignore[assignment]
         try:
             connection.close()
             runner.wind_down(_GRACE_SECONDS)
@@ -103,12 +104,19 @@ class Worker:
             self._stopped.wait(queue.LEASE.total_seconds() / 4)
 
 
+class _SleepingScheduler(Scheduler):
+    """Celery's own wakes 10 ms before each entry and spins until it is due, which at our pace is 2% of a core."""
+
+    def adjust(self, n: float, drift: float = 0) -> float:
+        return n
+
+
 class Beat:
     name = "beat"
 
     def __init__(self) -> None:
         # The default scheduler would keep a file in the working directory.
-        self._service: Any = Service(app, scheduler_cls=Scheduler)
+        self._service: Any = Service(app, scheduler_cls=_SleepingScheduler)
         self._thread = threading.Thread(target=self._service.start, name="beat", daemon=True)
 
     def start(self) -> None:

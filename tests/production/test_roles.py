@@ -1,0 +1,123 @@
+"""The roles apart, on PostgreSQL and Valkey. These tests share one site, which the first one starts."""
+
+import signal
+
+import psycopg
+import pytest
+
+from controlplane.kube.objects import SECRET
+from tests.support.kube import encoded
+from tests.support.site import Site
+from tests.support.waiting import eventually
+
+ROLES = ("web", "watch", "worker", "beat")
+
+
+@pytest.fixture(scope="module")
+def unmigrated(hub, tmp_path_factory):
+    with Site(hub, tmp_path_factory.mktemp("site"), migrated=False) as site:
+        yield site
+
+
+@pytest.fixture
+def site(unmigrated):
+    if "web" not in unmigrated.processes:
+        unmigrated.output("migrate")
+    unmigrated.start(*(role for role in ROLES if role not in unmigrated.processes))
+    return unmigrated
+
+
+@pytest.fixture
+def mirrors(hub, prefix):
+    """A function that changes a source, and waits for its mirror to follow."""
+    home, target = hub.namespaces(f"{prefix}-home", f"{prefix}-a")
+    options = {"mirrorplane.io/target-namespaces": target}
+    hub.secret(home, "s", {}, labels={"mirrorplane.io/enabled": "true"}, annotations=options)
+
+    def change(value):
+        hub.patch(SECRET, home, "s", data=encoded({"k": value}))
+        eventually(lambda: hub.data(target, "s") == {"k": value})
+
+    return change
+
+
+def all_say(site, text):
+    eventually(lambda: {role: text in site.readiness(role) for role in ROLES} == dict.fromkeys(ROLES, True))
+
+
+def metrics(site, name):
+    return site.get(name, "/metrics", site.token).data.decode()
+
+
+def test_roles_wait_for_pending_migrations_and_then_start_by_themselves(unmigrated, mirrors):
+    site = unmigrated
+    site.start(*ROLES, wait=False)
+    all_say(site, "pending migrations; run `mirrorplane migrate`")
+    assert {site.get(role, "/healthz").status for role in ROLES} == {200}
+    eventually(lambda: all("pending migrations" in site.log_of(role) for role in ROLES))
+
+    site.output("migrate")
+
+    all_say(site, "ok")
+    mirrors("1")
+    assert [site.log_of(role).count("pending migrations") for role in ROLES] == [1] * 4
+
+
+@pytest.mark.parametrize(
+    ("command", "setting"), [("web", "MIRRORPLANE_BROKER_URL"), ("worker", "MIRRORPLANE_SECRET_KEY")]
+)
+def test_a_role_apart_refuses_the_embedded_broker_and_a_generated_key(unmigrated, command, setting):
+    assert f"set {setting}" in unmigrated.error(command, "--bind", "127.0.0.1:0", env={setting: ""})
+
+
+@pytest.mark.parametrize(("service", "word"), [("valkey", "broker"), ("postgres", "database")])
+def test_an_outage_is_one_line_and_a_failing_probe_and_the_roles_recover(site, mirrors, service, word):
+    line, token = f"the {word} can't be used", site.token
+    before = [site.log_of(role).count(line) for role in ROLES]
+
+    getattr(site, service).stop()
+    try:
+        all_say(site, f"{word}: it can't be reached")
+        assert site.get("web", "/api/v1/sources/", token).status == (503 if word == "database" else 200)
+        assert [site.log_of(role).count(line) for role in ROLES] == [count + 1 for count in before]
+    finally:
+        getattr(site, service).start()
+
+    all_say(site, "ok")
+    mirrors("after")
+
+
+def test_a_roles_port_has_its_own_metrics_behind_a_token_and_nothing_else(site, mirrors):
+    mirrors("1")
+    eventually(lambda: "mirrorplane_reconcile_duration_seconds_count" in metrics(site, "worker"))
+    assert "mirrorplane_queue_depth" not in metrics(site, "worker")
+    assert site.get("worker", "/metrics").status == 401
+    assert site.get("worker", "/api/v1/sources/", site.token).status == 404
+
+
+def test_a_standby_takes_over_from_a_frozen_watcher_which_then_stands_by(site, mirrors):
+    leads, stands_by = (f'mirrorplane_leader{{role="watcher"}} {value}' for value in ("1.0", "0.0"))
+    sessions = "SELECT pid FROM pg_stat_activity WHERE application_name = 'mirrorplane dispatcher'"
+    mirrors("1")
+    site.start("watch-2")
+    assert stands_by in metrics(site, "watch-2")
+
+    with psycopg.connect(site.postgres.url, autocommit=True) as database, site.frozen("watch"):
+        old = set(database.execute(sessions))
+        mirrors("2")
+        assert old
+        assert not old & set(database.execute(sessions))
+
+    eventually(lambda: stands_by in metrics(site, "watch"))
+    assert site.end("watch-2", signal.SIGTERM) == 0
+    eventually(lambda: leads in metrics(site, "watch"))
+    mirrors("3")
+
+
+def test_release_and_serve_are_refused_beside_a_watcher(site):
+    assert "a watcher is running" in site.error("release")
+    assert "another mirrorplane runs on this database" in site.error("serve", "--bind", "127.0.0.1:0")
+
+
+def test_each_role_ends_cleanly_on_sigterm(site):
+    assert {role: site.end(role, signal.SIGTERM) for role in ROLES} == dict.fromkeys(ROLES, 0)
