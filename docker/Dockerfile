@@ -1,0 +1,19 @@
+# From the root of the checkout: docker build --file docker/Dockerfile --tag mirrorplane:0.1.0 .
+FROM python:3.11-slim-trixie AS build
+WORKDIR /source
+COPY . .
+# Helm is the build that the tests run. It is one static file.
+RUN python -m venv /opt/mirrorplane \
+    && /opt/mirrorplane/bin/pip install --no-cache-dir --constraint constraints.txt . \
+    && /opt/mirrorplane/bin/python -c "import shutil; from controlplane.sandbox.tools import tool; shutil.copy(tool('helm'), '/opt/mirrorplane/bin')" \
+    && /opt/mirrorplane/bin/pip uninstall --yes py-rattler pip
+
+FROM python:3.11-slim-trixie
+COPY --from=build /opt/mirrorplane /opt/mirrorplane
+RUN useradd --uid 10001 --user-group --home-dir /tmp mirrorplane \
+    && install --directory --owner mirrorplane --group mirrorplane --mode 0700 /data
+ENV PATH=/opt/mirrorplane/bin:$PATH MIRRORPLANE_DATA_DIR=/data
+USER 10001:10001
+EXPOSE 8000
+ENTRYPOINT ["mirrorplane"]
+CMD ["serve", "--bind", "0.0.0.0:8000"]

@@ -1,0 +1,67 @@
+{{- $name := include "mirrorplane.name" . }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ $name }}
+  labels: {{- include "mirrorplane.labels" . | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}
+  labels: {{- include "mirrorplane.labels" . | nindent 4 }}
+rules:
+  - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [events], verbs: [create]}
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list, watch]}
+  - {apiGroups: [apiregistration.k8s.io], resources: [apiservices], verbs: [list, watch]}
+  {{- range .Values.kinds }}
+  {{- $parts := splitList "." . }}
+  - apiGroups: [{{ rest $parts | join "." | quote }}]
+    resources: [{{ first $parts | quote }}]
+    verbs: [get, list, watch, create, patch, delete]
+  {{- end }}
+  {{- if .Values.seeds }}
+  - {apiGroups: [""], resources: [secrets], resourceNames: [auto-import-secret], verbs: [get, list, watch, delete]}
+  # For mirrorplane-system. RBAC can't limit a create to one name.
+  - {apiGroups: [""], resources: [namespaces], verbs: [create]}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $name }}
+  labels: {{- include "mirrorplane.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ quote .Release.Namespace }}}
+{{- if .Values.seeds }}
+{{- if not (or (eq .Release.Namespace "mirrorplane-system") (lookup "v1" "Namespace" "" "mirrorplane-system")) }}
+---
+# It holds the seeds' tokens, so it outlives the release.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: mirrorplane-system
+  annotations: {helm.sh/resource-policy: keep}
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name }}
+  namespace: mirrorplane-system
+  labels: {{- include "mirrorplane.labels" . | nindent 4 }}
+rules:
+  - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create, update, patch, delete]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ $name }}
+  namespace: mirrorplane-system
+  labels: {{- include "mirrorplane.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ quote .Release.Namespace }}}
+{{- end }}

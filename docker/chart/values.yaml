@@ -1,0 +1,46 @@
+# embedded: one pod, with SQLite on a volume. production: a Deployment for each role, on your PostgreSQL and Valkey.
+mode: embedded
+
+image:
+  # Where you pushed the image that docker/Dockerfile builds. Required.
+  repository: ""
+  # By default, the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# What mirrorplane may read and write, as RESOURCE or RESOURCE.GROUP: ingresses.networking.k8s.io.
+# A MirrorPolicy must grant the kind as well.
+kinds: [secrets, configmaps]
+
+# Whether it gets the rights to import seeds and keep their tokens.
+seeds: true
+
+# MIRRORPLANE_* variables, without the prefix: {DIALECTS: "mirrorplane,reflector"}.
+settings: {}
+
+# A Secret whose keys become environment variables. Production needs one, with MIRRORPLANE_DATABASE_URL,
+# MIRRORPLANE_BROKER_URL and MIRRORPLANE_SECRET_KEY.
+existingSecret: ""
+
+# Production only.
+replicas: {web: 2, watch: 2, worker: 2, beat: 2}
+
+# Embedded only. The volume is kept when the release is uninstalled.
+persistence:
+  size: 2Gi
+  storageClass: ""
+
+serviceMonitor:
+  enabled: false
+  # A Secret with a viewer's API token under the key `token`.
+  tokenSecret: ""
+  labels: {}
+
+# For every pod.
+resources:
+  requests: {cpu: 50m, memory: 256Mi}
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}

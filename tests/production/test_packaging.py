@@ -1,0 +1,148 @@
+"""The chart and the compose file. No container runs: mirrorplane runs here, under the chart's ServiceAccount."""
+
+import json
+import os
+import subprocess
+
+import pytest
+import yaml
+
+from controlplane.kube import kubeconfig
+from controlplane.kube.client import Client
+from controlplane.kube.objects import CONFIG_MAP, CRD, EVENT, SECRET, Kind
+from controlplane.kube.permissions import forbidden_verbs
+from controlplane.sandbox.tools import tool
+from tests.support.kube import encoded
+from tests.support.plane import CHECKOUT
+from tests.support.waiting import eventually
+
+DEPLOYMENT = Kind("Deployment", "v1", "apps", plural="deployments")
+JOB = Kind("Job", "v1", "batch", plural="jobs")
+SERVICE = Kind("Service", "v1", plural="services")
+MONITOR = Kind("ServiceMonitor", "v1", "monitoring.coreos.com", plural="servicemonitors")
+NETWORK_POLICY = Kind("NetworkPolicy", "v1", "networking.k8s.io", plural="networkpolicies")
+SOURCE = {"mirrorplane.io/enabled": "true"}
+
+
+def install(hub, namespace, **values):
+    """Install or upgrade a release named after its namespace."""
+    command = [tool("helm"), "upgrade", "--install", namespace, CHECKOUT / "docker/chart", "-n", namespace, "-f", "-"]
+    env = {"KUBECONFIG": str(hub.kubeconfig()), "HOME": str(hub.folder)}
+    values = json.dumps({"image": {"repository": "example.com/mirrorplane"}} | values)
+    return subprocess.run(command, env=env, input=values, capture_output=True, text=True, timeout=180)
+
+
+def installed(hub, namespace, **values):
+    """The kubeconfig of the release's ServiceAccount."""
+    if not hub.list(SECRET, namespace):
+        hub.namespaces(namespace, labels={"pod-security.kubernetes.io/warn": "restricted"})
+    done = install(hub, namespace, **values)
+    assert (done.returncode, done.stderr) == (0, "")  # A pod that isn't restricted would be a warning.
+    return hub.kubeconfig_with(namespace, token=hub.token_for(namespace, f"{namespace}-mirrorplane"))
+
+
+def commands(hub, kind, namespace):
+    return sorted(item["spec"]["template"]["spec"]["containers"][0]["args"][0] for item in hub.list(kind, namespace))
+
+
+def test_the_charts_rbac_is_enough_for_a_sources_whole_life_and_is_the_documented_one(hub, make_plane, prefix):
+    config = installed(hub, prefix, settings={"log_level": "info"})
+    assert commands(hub, DEPLOYMENT, prefix) == ["serve"]
+    home, target, taken = hub.namespaces(f"{prefix}-home", f"{prefix}-a", f"{prefix}-b")
+    hub.secret(taken, "s", {"k": "stranger"})
+    options = {"mirrorplane.io/target-namespaces": f"{prefix}-?"}
+    plane = make_plane(hub)
+    plane.env["KUBECONFIG"] = str(config)
+
+    with plane:
+        hub.secret(home, "s", {"k": "1"}, labels=SOURCE, annotations=options)
+        hub.create(CONFIG_MAP, home, "c", SOURCE, options)
+        eventually(lambda: hub.data(target, "s") and hub.get(CONFIG_MAP, target, "c") and hub.list(EVENT, home))
+        hub.delete(SECRET, taken, "s")
+        hub.patch(SECRET, home, "s", data=encoded({"k": "2"}))
+        eventually(lambda: hub.data(target, "s") == hub.data(taken, "s") == {"k": "2"})
+        hub.delete(SECRET, home, "s")
+        eventually(lambda: not hub.list(SECRET, fieldSelector="metadata.name=s"))
+    assert "forbidden" not in plane.log
+    assert "Released 1 source" in plane.output("release")
+
+    documented = yaml.safe_load((CHECKOUT / "docs/own-cluster.md").read_text().split("```yaml")[1].split("```")[0])
+    granted = hub.client.request("GET", f"/apis/rbac.authorization.k8s.io/v1/clusterroles/{prefix}-mirrorplane")
+    assert rights(documented) == rights(granted)
+
+
+def rights(role):
+    return {(*r["apiGroups"], name, verb) for r in role["rules"] for name in r["resources"] for verb in r["verbs"]}
+
+
+@pytest.mark.parametrize("seeds", [True, False])
+def test_the_chart_grants_only_the_kinds_that_its_values_name(hub, prefix, seeds):
+    config = installed(hub, prefix, kinds=["networkpolicies.networking.k8s.io"], seeds=seeds)
+    client = Client(kubeconfig.from_files(str(config)))
+
+    def may(verb, **where):
+        review = {"spec": {"resourceAttributes": {"verb": verb, "resource": "secrets", **where}}}
+        return client.request("POST", "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", review)["status"]
+
+    verbs = ["get", "list", "watch", "create", "patch", "delete"]
+    eventually(lambda: forbidden_verbs(client, NETWORK_POLICY, verbs) == [])
+    assert forbidden_verbs(client, SECRET, verbs) == forbidden_verbs(client, CONFIG_MAP, verbs) == verbs
+    for_seeds = [may(verb, name="auto-import-secret") for verb in ("get", "list", "watch", "delete")]
+    for_seeds += [may(verb, namespace="mirrorplane-system") for verb in verbs]
+    assert {answer["allowed"] for answer in for_seeds} == {seeds}
+
+
+def test_production_has_each_role_a_monitor_and_a_new_migration_for_each_image(hub, prefix):
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    spec = {
+        "group": MONITOR.group,
+        "scope": "Namespaced",
+        "names": {"kind": MONITOR.kind, "plural": MONITOR.plural},
+        "versions": [{"name": "v1", "served": True, "storage": True, "schema": schema}],
+    }
+    hub.create(CRD, "", f"{MONITOR.plural}.{MONITOR.group}", spec=spec)
+    values = {"mode": "production", "existingSecret": "urls", "serviceMonitor": {"enabled": True, "tokenSecret": "t"}}
+
+    installed(hub, prefix, **values)
+
+    assert commands(hub, DEPLOYMENT, prefix) == ["beat", "watch", "web", "worker"]
+    ((monitor,), (first,)) = hub.list(MONITOR, prefix), hub.list(JOB, prefix)
+    selector = ",".join(f"{key}={value}" for key, value in monitor["spec"]["selector"]["matchLabels"].items())
+    assert len(hub.list(SERVICE, prefix, labelSelector=selector)) == 1
+
+    installed(hub, prefix, **values, image={"repository": "example.com/mirrorplane", "tag": "next"})
+
+    assert commands(hub, JOB, prefix) == ["migrate"]
+    assert hub.list(JOB, prefix)[0]["metadata"]["name"] != first["metadata"]["name"]
+
+
+@pytest.mark.parametrize(
+    ("values", "complaint"),
+    [
+        ({"mode": "production"}, "production needs existingSecret"),
+        ({"mode": "prod"}, "/mode"),
+        ({"kinds": ["Secret.v1"]}, "/kinds/0"),
+        ({"kinds": ["*"]}, "/kinds/0"),
+        ({"replica": 2}, "replica"),
+        ({"image": {}}, "set image.repository"),
+    ],
+)
+def test_bad_values_are_refused_by_name(hub, values, complaint):
+    done = install(hub, "default", **values)
+    assert done.returncode == 1
+    assert complaint in done.stderr
+
+
+def test_compose_reads_its_file_and_has_no_default_secret(tmp_path):
+    def config(**env):
+        command = [tool("docker-compose"), "--file", CHECKOUT / "docker/compose.yaml", "config", "--format", "json"]
+        env |= {"HOME": str(tmp_path), "PATH": os.defpath}
+        return subprocess.run(command, env=env, capture_output=True, text=True, timeout=60)
+
+    needed = {"SERVICES_PASSWORD": "p", "MIRRORPLANE_SECRET_KEY": "k", "HUB_KUBECONFIG": str(tmp_path / "hub")}
+    services = json.loads(config(**needed).stdout)["services"]
+
+    roles = {name: service["command"][0] for name, service in services.items() if "build" in service}
+    assert roles == {name: name for name in ("migrate", "web", "watch", "worker", "beat")}
+    for name in needed:
+        assert name in config(**needed | {name: ""}).stderr
