@@ -6,8 +6,9 @@ from controlplane.console.documents.faults import Invalid
 from controlplane.console.documents.kinds import Change, DocumentKind, Effect, Family
 from controlplane.engine.queue import mark_due
 from controlplane.kube.objects import Object
-from mirrors import preview, waking
-from mirrors.models import Kind, MirrorPolicy, MirrorSource, Source
+from mirrors import dry_runs, waking
+from mirrors.models import MirrorPolicy, MirrorSource, Source
+from mirrors.pauses import Pauses
 from mirrors.rules.documents import API_VERSION, PolicyManifest, SourceManifest
 
 
@@ -56,12 +57,17 @@ spec:
             mark_due(row.source)
         row.delete()
 
+    def shown(self, manifest: Object, *, to_admin: bool) -> Object:
+        if to_admin or "transform" not in manifest["spec"]:
+            return manifest
+        return manifest | {"spec": manifest["spec"] | {"transform": "(shown only to admins)"}}
 
-POLICIES, DECLARED_SOURCES = Policies(), DeclaredSources()
+
+POLICIES, DECLARED_SOURCES, PAUSES = Policies(), DeclaredSources(), Pauses()
 
 
 class MirrorDocuments(Family):
-    kinds = (POLICIES, DECLARED_SOURCES)
+    kinds = (POLICIES, DECLARED_SOURCES, PAUSES)
 
     def settle(self, changes: Sequence[Change], *, confirmed: bool) -> Sequence[Effect]:
         for change in changes:
@@ -72,17 +78,14 @@ class MirrorDocuments(Family):
         return ()
 
     def preview(self, changes: Sequence[Change]) -> Iterator[Effect | str]:
-        return preview.effects(
+        return dry_runs.effects(
             [change for change in changes if change.kind is POLICIES],
             [change for change in changes if change.kind is DECLARED_SOURCES],
         )
 
 
 def _link(declaration: MirrorSource, origin: str) -> None:
-    ref = declaration.spec.source
-    kind, _ = Kind.objects.get_or_create(identity=ref.kind.identity, defaults={"name": str(ref.kind)})
-    # The lock keeps a source that is just retiring from going away under the link.
-    source, _ = Source.objects.select_for_update().get_or_create(kind=kind, **ref.place._asdict())
+    source = Source.locked(declaration.spec.source)
     if other := MirrorSource.objects.filter(source=source).first():
         raise Invalid.at(
             origin, "spec.source", f"the MirrorSource {other} already declares {source}; an object has one"
@@ -90,5 +93,5 @@ def _link(declaration: MirrorSource, origin: str) -> None:
     declaration.update(source=source)
     source.update(disowned=False, known=True)
     mark_due(source)
-    if not kind.plural:
+    if not source.kind.plural:
         waking.catalog()

@@ -1,5 +1,6 @@
 """Reconciling one source's mirrors in one cluster. Every event, resync and button ends up here."""
 
+from collections.abc import Mapping
 from datetime import timedelta
 from functools import partial
 
@@ -14,20 +15,20 @@ from controlplane.engine.registry import Reconciler
 from controlplane.engine.watches import Watch
 from controlplane.kube.client import Scope
 from controlplane.kube.errors import Unreachable
+from controlplane.kube.namespaces import NamespaceFacts
 from controlplane.kube.objects import Place
-from mirrors import errands, status
+from mirrors import errands, latency, status
 from mirrors.catalog import policies
 from mirrors.errands import Job, Superseded
 from mirrors.ledger import Ledger
-from mirrors.models import FanOut, Mirror, Source
+from mirrors.models import FanOut, Mirror
 from mirrors.parallel import carry_out
+from mirrors.planning import Demand, claimant_for
+from mirrors.pulls import pullers_of
 from mirrors.reading import Reading, read
 from mirrors.rules.intent import Intent, Mode
-from mirrors.rules.occupants import Claimant
-from mirrors.rules.options import OnConflict
-from mirrors.rules.plan import Act, Plan, Planner, grants
-from mirrors.rules.records import OTHERS, MirrorState, Occupant
-from mirrors.rules.targets import Targeting
+from mirrors.rules.plan import Act, Plan, Planner, Step
+from mirrors.rules.records import OTHERS, MirrorState, Occupant, Record
 from mirrors.watches import Mirrors, Sources
 
 # How long the watcher gets to catch up when a live read shows that the database trails the cluster.
@@ -43,7 +44,7 @@ def reconcile(fan_out: FanOut, claim: Claim) -> Outcome:
     ledger = Ledger(fan_out, claim)  # Before the source is read: see `errands`.
     claim.watch(_watches(fan_out, ledger))
     reading = read(claim.cluster(), source.kind.served, source.place, source.standing)
-    if reading.intent.mode is Mode.MIRROR and not (reading.has_finalizer or reading.is_declared or cluster.departure):
+    if reading.intent.mode is Mode.MIRROR and reading.holder and not (reading.has_finalizer or cluster.departure):
         return Done()  # Its source adds the finalizer, and then wakes this.
     try:
         outcome = _fan_out(fan_out, claim, ledger, reading)
@@ -69,14 +70,15 @@ RECONCILER = Reconciler(
 
 def _fan_out(fan_out: FanOut, claim: Claim, ledger: Ledger, reading: Reading) -> Outcome:
     cluster, intent = fan_out.cluster, _intent_for(fan_out.cluster, reading.intent)
+    namespaces = stored_namespaces(cluster) if intent.mode is Mode.MIRROR else {}
     job = Job(
         claim.cluster(cluster.name),
         reading,
-        Planner(intent, timezone.now(), fan_out.generation),
-        Claimant(reading.kind, reading.origin, _declared(fan_out, intent)),
+        Planner(intent, timezone.now(), fan_out.generation, cluster.name),
+        claimant_for(reading, cluster, namespaces),
         _reserved(fan_out, ledger),
     )
-    plan, namespaces_trail = _plan(job, cluster, ledger)
+    plan, namespaces_trail = _plan(job, cluster, namespaces, ledger)
     # A mirror's row is saved before the mirror is made, so that no kill leaves one that its source doesn't wait for.
     ledger.save(
         (step.record.place, None if step.act is Act.FORGET else step.record)
@@ -84,12 +86,14 @@ def _fan_out(fan_out: FanOut, claim: Claim, ledger: Ledger, reading: Reading) ->
         if step.is_new or step.act in (Act.NOTE, Act.FORGET)
     )
     steps = [step for step in plan.steps if step.act not in (Act.NOTE, Act.FORGET)]
-    finished = carry_out(steps, partial(errands.run, job), ledger.save, claim.should_yield)
+    finished = carry_out(steps, partial(_run, fan_out, job), ledger.save, claim.should_yield)
     if steps and cluster.failures and cluster.record_success():
         cluster_changed.send(Cluster, cluster=cluster)
     if not finished:
         return Again()
     fan_out.update(digest=reading.digest, error="")
+    if fan_out.news_at:
+        FanOut.objects.filter(pk=fan_out.pk, news_at=fan_out.news_at).update(news_at=None)
     if namespaces_trail:
         return Again(_CATCH_UP)
     retries = [
@@ -104,24 +108,22 @@ def _intent_for(cluster: Cluster, intent: Intent) -> Intent:
     return Intent(Mode.EVACUATE) if cluster.departure and intent.mode is not Mode.PAUSE else intent
 
 
-def _plan(job: Job, cluster: Cluster, ledger: Ledger) -> tuple[Plan, bool]:
+def _plan(job: Job, cluster: Cluster, namespaces: Mapping[str, NamespaceFacts], ledger: Ledger) -> tuple[Plan, bool]:
     """The plan, and whether the stored namespaces proved to trail the cluster."""
     reading, planner = job.reading, job.planner
     if planner.intent.mode is not Mode.MIRROR:
         return planner.plan({}, ledger.records), False
-    targeting = Targeting(reading.place, planner.intent.options, cluster.all_labels)
-    targets = grants(targeting, policies(), reading.kind, stored_namespaces(cluster).values())
-    plan = planner.plan(targets, ledger.records)
-    withdrawn = {step.record.namespace for step in plan.of(Act.WITHDRAW)} - targets.keys()
-    spared = set(targeting.among(live_namespaces(job.client, withdrawn).values()))
+    demand = Demand(reading, cluster, namespaces, policies(), pullers_of(reading.kind.identity, reading.place))
+    plan = planner.plan(demand.targets, ledger.records, demand.pulls)
+    withdrawn = {step.record.namespace for step in plan.of(Act.WITHDRAW)} - demand.targets.keys()
+    spared = set(demand.targeting.among(live_namespaces(job.client, withdrawn).values()))
     return Plan([step for step in plan.steps if step.record.namespace not in spared]), bool(spared)
 
 
-def _declared(fan_out: FanOut, intent: Intent) -> set[Place]:
-    if not (fan_out.cluster.is_hub and intent.content and intent.options.on_conflict is OnConflict.ADOPT):
-        return set()
-    rows = Source.objects.filter(kind=fan_out.source.kind, name=intent.content.name, declaration__isnull=False)
-    return {source.place for source in rows}
+def _run(fan_out: FanOut, job: Job, step: Step) -> Record | None:
+    record = errands.run(job, step)
+    latency.measure(fan_out, step.record, record)
+    return record
 
 
 def _reserved(fan_out: FanOut, ledger: Ledger) -> dict[Place, Place]:
@@ -143,4 +145,4 @@ def _watches(fan_out: FanOut, ledger: Ledger) -> list[Watch]:
     kind, cluster = fan_out.source.kind.served, fan_out.cluster_id
     taken = {record.name for record in ledger.records.values() if record.occupant in OTHERS}
     by_name = [Mirrors.on(cluster, Scope(kind, name=name)) for name in taken]
-    return [Sources.by_label(kind), Mirrors.by_label(kind, cluster), *by_name]
+    return [*Sources.of_kind(kind), Mirrors.by_label(kind, cluster), *by_name]

@@ -23,12 +23,13 @@ def register(kind: Kind, claim: Claim) -> Outcome:
         reason = kind.obstacle or "not granted: no MirrorPolicy has it in its kinds"
         kind.update(state=KindState.NOT_REGISTERED, reason=reason, in_use=False)
         return Done()
-    sources, mirrors = Sources.by_label(kind.served), Mirrors.by_label(kind.served)
-    in_use = kind.in_use or has_sources or (_is_synced(sources) and _any_in(mirrors.scope))
+    sources, mirrors = Sources.of_kind(kind.served), Mirrors.by_label(kind.served)
+    lagging = [watch for watch in sources if not _is_synced(watch)]
+    in_use = kind.in_use or has_sources or (not lagging and _any_in(mirrors.scope))
     full = in_use or settings.KIND_REGISTRATION == "eager"
-    claim.watch([sources, mirrors] if full else [sources])
-    if not _is_synced(sources):
-        state, reason = KindState.NOT_REGISTERED, _why_not(sources)
+    claim.watch([*sources, mirrors] if full else sources)
+    if lagging:
+        state, reason = KindState.NOT_REGISTERED, _why_not(lagging[0])
     elif not (full and _is_synced(mirrors)):
         state, reason = KindState.SOURCE_ONLY, _why_not(mirrors) if full else ""
     else:

@@ -7,7 +7,8 @@ from controlplane.console.models import Document
 from controlplane.engine.models import Reconciled
 from controlplane.kube import objects as kube
 from controlplane.kube.objects import KindName, Place
-from mirrors.rules.documents import PolicySpec, SourceSpec
+from mirrors.rules.dialects import NATIVE, Link
+from mirrors.rules.documents import PolicySpec, SourceRef, SourceSpec
 from mirrors.rules.intent import Mode, Standing
 from mirrors.rules.policy import Policy
 from mirrors.rules.records import MirrorState, Occupant
@@ -74,6 +75,9 @@ class Source(Reconciled):
     known = models.BooleanField(default=True)
     paused = models.BooleanField(default=False)
     disowned = models.BooleanField(default=False)
+    dialect = models.CharField(max_length=16, default=NATIVE.name)
+    # When the watcher saw a change that has yet to be read.
+    noticed_at = models.DateTimeField(null=True)
     # Its `Intent` as of `version`.
     version = models.CharField(max_length=64, default="")
     mode = models.CharField(max_length=16, default=Mode.WAIT.value)
@@ -100,7 +104,44 @@ class Source(Reconciled):
     @property
     def standing(self) -> Standing:
         declared = self.declaration.spec.options if hasattr(self, "declaration") else None
-        return Standing(declared, self.known, self.paused, self.disowned)
+        return Standing(declared, self.known, self.paused, self.disowned, self.dialect)
+
+    @staticmethod
+    def locked(ref: SourceRef) -> "Source":
+        """The row that a document names, made if need be. The lock keeps one that is just retiring from going away."""
+        kind, _ = Kind.objects.get_or_create(identity=ref.kind.identity, defaults={"name": str(ref.kind)})
+        rows = Source.objects.select_for_update()
+        return rows.get_or_create(kind=kind, **ref.place._asdict(), defaults={"known": False})[0]
+
+
+class Pull(models.Model):
+    """An object in the hub that asks for a source's data. Only the watcher writes these."""
+
+    kind = models.ForeignKey(Kind, models.CASCADE, related_name="pulls")
+    namespace = models.CharField(max_length=63)
+    name = models.CharField(max_length=253)
+    source_namespace = models.CharField(max_length=63)
+    source_name = models.CharField(max_length=253, db_index=True)
+    dialect = models.CharField(max_length=16)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["namespace", "name", "kind"], name="one_pull_by_an_object")]
+
+    def __str__(self) -> str:
+        return f"{self.place} from {self.source}"
+
+    @staticmethod
+    def of(kind: Kind, place: Place, link: Link) -> "Pull":
+        source = {"source_namespace": link.source.namespace, "source_name": link.source.name}
+        return Pull(kind=kind, **place._asdict(), **source, dialect=link.dialect.name)
+
+    @property
+    def place(self) -> Place:
+        return Place(self.namespace, self.name)
+
+    @property
+    def source(self) -> Place:
+        return Place(self.source_namespace, self.source_name)
 
 
 class FanOut(Reconciled):
@@ -110,6 +151,8 @@ class FanOut(Reconciled):
     cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="fan_outs")
     # The intent that its last whole pass carried out.
     digest = models.CharField(max_length=32, default="")
+    # When the change that it has yet to carry out was noticed.
+    news_at = models.DateTimeField(null=True)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["source", "cluster"], name="one_fan_out_to_a_cluster")]
@@ -172,3 +215,10 @@ class MirrorSource(Document):
     @property
     def spec(self) -> SourceSpec:
         return SourceSpec.model_validate(self.manifest["spec"])
+
+
+class MirrorPause(Document):
+    source = models.ForeignKey(Source, models.CASCADE, related_name="pauses")
+
+    class Meta(Document.Meta):
+        verbose_name = "pause"

@@ -1,5 +1,7 @@
 """All that is ever written to a source or about it: the finalizer, `sync-status` and Events."""
 
+from collections.abc import Collection
+
 import structlog
 from django.utils import timezone
 
@@ -7,7 +9,7 @@ from controlplane.kube.errors import KubeError
 from controlplane.kube.objects import EVENT, Object, annotations_of, finalizers_of, version_of
 from mirrors.models import Source
 from mirrors.reading import Reading
-from mirrors.rules import marks
+from mirrors.rules.dialects import Dialect
 from mirrors.rules.intent import Mode
 from mirrors.rules.summary import SourceState, Summary
 
@@ -22,12 +24,14 @@ _EVENT_REASONS = {
 log = structlog.get_logger()
 
 
-def unmarked(live: Object) -> Object | None:
-    """The merge patch that takes our finalizer and status off an object, if it has either."""
-    if marks.FINALIZER not in finalizers_of(live) and marks.SYNC_STATUS not in annotations_of(live):
+def unmarked(live: Object, dialects: Collection[Dialect]) -> Object | None:
+    """The merge patch that takes these dialects' finalizers and status off an object, if it has any."""
+    finalizers, statuses = {each.finalizer for each in dialects}, {each.sync_status for each in dialects}
+    others = [finalizer for finalizer in finalizers_of(live) if finalizer not in finalizers]
+    dropped = dict.fromkeys(annotations_of(live).keys() & statuses)
+    if others == finalizers_of(live) and not dropped:
         return None
-    others = [finalizer for finalizer in finalizers_of(live) if finalizer != marks.FINALIZER]
-    return {"metadata": {"finalizers": others or None, "annotations": {marks.SYNC_STATUS: None}}}
+    return {"metadata": {"finalizers": others or None, "annotations": dropped}}
 
 
 class Original:
@@ -39,19 +43,26 @@ class Original:
         self._remember(reading.live)
 
     def hold(self) -> bool:
-        """Add the finalizer, and say whether it was missing."""
-        if not self._live or self.reading.has_finalizer:
+        """Add its dialect's finalizer in place of any other's, and say whether that took a write."""
+        live, holder = self._live, self.reading.holder
+        if not (live and holder):
             return False
-        self._amend({"metadata": {"finalizers": [*finalizers_of(self._live), marks.FINALIZER]}})
+        patch = unmarked(live, [dialect for dialect in self.reading.dialects if dialect is not holder])
+        if not patch and holder.finalizer in finalizers_of(live):
+            return False
+        metadata = (patch or live)["metadata"]
+        finalizers = list(dict.fromkeys([*(metadata.get("finalizers") or ()), holder.finalizer]))
+        self._amend({"metadata": (metadata if patch else {}) | {"finalizers": finalizers}})
         return True
 
     def let_go(self) -> None:
-        if self._live and self.reading.has_finalizer and (patch := unmarked(self._live)):
+        if self._live and self.reading.has_finalizer and (patch := unmarked(self._live, self.reading.dialects)):
             self._amend(patch)
 
     def publish(self, summary: Summary) -> None:
-        if self._source.published is not None and summary.sync_status not in (None, self._source.published):
-            self._amend({"metadata": {"annotations": {marks.SYNC_STATUS: summary.sync_status}}})
+        holder, published = self.reading.holder, self._source.published
+        if holder and published is not None and summary.sync_status not in (None, published):
+            self._amend({"metadata": {"annotations": {holder.sync_status: summary.sync_status}}})
 
     def announce(self, summary: Summary) -> None:
         """A Warning Event for each new trouble and a Normal one for its end, for teams that only have kubectl."""
@@ -72,10 +83,12 @@ class Original:
 
     def _remember(self, live: Object | None) -> None:
         self._live = live
-        gets_status = live and self.reading.intent.mode is Mode.MIRROR and not self.reading.is_declared
+        holder = self.reading.holder if self.reading.intent.mode is Mode.MIRROR else None
         self._source.update(
             version=version_of(live) if live else "",
-            published=annotations_of(live).get(marks.SYNC_STATUS, "")[:100] if live and gets_status else None,
+            published=annotations_of(live).get(holder.sync_status, "")[:100].replace("\x00", "")
+            if live and holder
+            else None,
         )
 
     def _event(self, live: Object, summary: Summary) -> Object:

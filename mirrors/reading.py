@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from django.conf import settings
 
@@ -15,6 +15,7 @@ from controlplane.kube.objects import Object, Place, finalizers_of
 from controlplane.names import HUB
 from mirrors.rules import marks
 from mirrors.rules.content import Hub
+from mirrors.rules.dialects import Dialect, spoken
 from mirrors.rules.intent import Intent, Mode, Standing, decide, limited
 from mirrors.rules.options import HUB_ALONE, Options
 from mirrors.rules.scrub import scrub
@@ -42,12 +43,26 @@ class Reading:
         return marks.Origin(self.hub.uid, self.place)
 
     @property
-    def has_finalizer(self) -> bool:
-        return self.live is not None and marks.FINALIZER in finalizers_of(self.live)
+    def dialects(self) -> list[Dialect]:
+        return spoken(self.hub.dialects, self.kind)
 
     @property
     def is_declared(self) -> bool:
         return self.standing.declared is not None
+
+    @property
+    def holder(self) -> Dialect | None:
+        """The dialect whose finalizer and status the object is to have, if it is to have any."""
+        dialect = self.intent.dialect
+        return dialect if dialect and dialect.finalizer and not self.is_declared else None
+
+    @property
+    def has_finalizer(self) -> bool:
+        """That of any dialect which is on."""
+        return self.live is not None and any(each.finalizer in finalizers_of(self.live) for each in self.dialects)
+
+    def without_limit(self) -> "Reading":
+        return replace(self, intent=self.unlimited)
 
     def is_current(self) -> bool:
         """Read the source again, and say whether it still wants the same. It needs no database."""
@@ -58,8 +73,12 @@ class Reading:
         return scrub(str(error), self.kind, self.live)
 
 
-def read(client: Client, kind: kube.Kind, place: Place, standing: Standing) -> Reading:
-    hub = Hub(hub_uid(), hashlib.sha256(f"digests {settings.SECRET_KEY}".encode()).digest())
+def this_hub(uid: str) -> Hub:
+    return Hub(uid, hashlib.sha256(f"digests {settings.SECRET_KEY}".encode()).digest(), settings.DIALECTS)
+
+
+def read(client: Client, kind: kube.Kind, place: Place, standing: Standing, hub: Hub | None = None) -> Reading:
+    hub = hub or this_hub(hub_uid())
     live = client.get(kind, place, among=marks.SOURCE_SELECTOR)
     intent = unlimited = decide(kind, live, standing, hub)
     if intent.mode is Mode.MIRROR and intent.options.max_targets is not None:

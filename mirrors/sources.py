@@ -1,6 +1,7 @@
 """Reconciling a source: its finalizer, which clusters it reaches, and what it is told. `fan_outs` does the copying."""
 
 from django.db.models import Exists, OuterRef
+from django.utils import timezone
 
 from controlplane.engine.claims import Claim
 from controlplane.engine.outcomes import Again, Done, Outcome, Retry
@@ -9,26 +10,28 @@ from controlplane.engine.registry import Reconciler
 from controlplane.engine.watches import Watch
 from controlplane.kube.client import Scope
 from controlplane.kube.errors import ApiError, KubeError
-from controlplane.kube.objects import is_terminating, labels_of
+from controlplane.kube.objects import is_terminating
 from controlplane.names import HUB
 from mirrors import status, waking
 from mirrors.models import FanOut, Kind, Mirror, Source
 from mirrors.original import Original
+from mirrors.pauses import forget_lifted
 from mirrors.reading import Reading, read, selected_clusters
-from mirrors.rules import marks
 from mirrors.rules.intent import Mode
+from mirrors.rules.options import storable
 from mirrors.rules.records import MirrorState
 from mirrors.watches import Sources
 
 
 def reconcile(source: Source, claim: Claim) -> Outcome:
+    forget_lifted(source.pauses.all())
     if not source.kind.plural:
         return _stand_down(source, claim)
     if not source.kind.in_use:
         mark_due(source.kind)
     original = None
     try:
-        claim.watch([Sources.by_label(source.kind.served)], keep=True)
+        claim.watch(Sources.of_kind(source.kind.served), keep=True)
         original = Original(source, read(claim.cluster(), source.kind.served, source.place, source.standing))
         claim.watch(_watches(original.reading))
         return _look_after(source, original, claim)
@@ -49,8 +52,8 @@ def _look_after(source: Source, original: Original, claim: Claim) -> Outcome:
     reading = original.reading
     newly_held = False
     try:
-        if reading.is_declared:
-            original.let_go()  # It may have been labelled before it was declared.
+        if reading.intent.dialect and not reading.holder and not reading.intent.mode.is_leaving:
+            original.let_go()  # It may have been labelled before.
         newly_held = _needs_finalizer(source, reading) and original.hold()
     finally:
         # Even if the object can't be written: its fan-outs would keep waking a source that hadn't stored their news.
@@ -68,17 +71,15 @@ def _look_after(source: Source, original: Original, claim: Claim) -> Outcome:
 
 def _watches(reading: Reading) -> list[Watch]:
     """An object without the label needs a watch of its own, unless all that matters is whether the label returns."""
-    labelled = reading.live is not None and marks.is_enabled(labels_of(reading.live))
-    by_name = reading.is_declared or not (labelled or reading.intent.mode.is_leaving)
+    by_name = reading.is_declared or not (reading.intent.dialect or reading.intent.mode.is_leaving)
     return [
-        Sources.by_label(reading.kind),
+        *Sources.of_kind(reading.kind),
         *([Sources.on(HUB, Scope(reading.kind, *reading.place))] if by_name else []),
     ]
 
 
 def _needs_finalizer(source: Source, reading: Reading) -> bool:
-    live = reading.live
-    if reading.is_declared or not live or is_terminating(live) or not marks.is_enabled(labels_of(live)):
+    if not (reading.holder and reading.live) or is_terminating(reading.live):
         return False
     return reading.intent.mode is Mode.MIRROR or Mirror.objects.filter(fan_out__source=source).exists()
 
@@ -86,14 +87,15 @@ def _needs_finalizer(source: Source, reading: Reading) -> bool:
 def _direct(source: Source, reading: Reading, *, wake: bool) -> None:
     """Store the intent, give it a fan-out to each cluster that it selects, and tell those that have news."""
     intent, fan_outs = reading.intent, FanOut.objects.filter(source=source)
-    is_source = reading.is_declared or (reading.live is not None and marks.is_enabled(labels_of(reading.live)))
-    changed = source.digest != reading.digest
+    changed, noticed_at = source.digest != reading.digest, source.noticed_at or timezone.now()
     source.update(
         mode=intent.mode,
         cause=intent.cause,
-        options=intent.written,
+        options=storable(intent.written),
         digest=reading.digest,
-        known=source.known or is_source,
+        known=source.known or bool(intent.dialect),
+        dialect=intent.dialect.name if intent.dialect else source.dialect,
+        noticed_at=None,
     )
     selected = {cluster.name for cluster in selected_clusters(intent.options)} if intent.mode is Mode.MIRROR else set()
     existing = set(fan_outs.values_list("cluster", flat=True))
@@ -105,6 +107,9 @@ def _direct(source: Source, reading: Reading, *, wake: bool) -> None:
         fan_outs.filter(~Exists(Mirror.objects.filter(fan_out=OuterRef("pk"))), pk__in=locked).delete()
     if existing and (changed or wake):
         mark_due(fan_outs.filter(cluster__in=existing), changed=changed)
+    if changed:
+        fan_outs.update(news_at=noticed_at)
+        waking.for_namesakes(source)
 
 
 def _is_awaited(source: Source) -> bool:

@@ -1,11 +1,14 @@
 """A source's state, worked out from its rows alone."""
 
+from collections import Counter
+
 from django.db import transaction
-from django.db.models import Count, Q
+from django.db.models import Count, Q, QuerySet
 
 from controlplane.engine.queue import mark_due
 from mirrors.models import FanOut, Mirror, Source
 from mirrors.rules.intent import Mode
+from mirrors.rules.options import OUTLINE
 from mirrors.rules.records import ERROR_STATES, MirrorState, Occupant
 from mirrors.rules.summary import Progress, Summary, Trouble, summarise
 
@@ -26,34 +29,48 @@ def after_pass(fan_out: FanOut, digest: str) -> bool:
         source = Source.objects.get(pk=fan_out.source_id)
     except Source.DoesNotExist:
         return True
+    has_news = summary.is_news(source.announced)
+    has_status = source.published is not None and summary.sync_status not in (None, source.published)
     if (
         source.digest != digest
-        or summary.is_news(source.announced)
-        or (source.published is not None and summary.sync_status not in (None, source.published))
+        or has_news
+        or has_status
         or Mode(source.mode).is_leaving
-        or (
-            not fan_out.mirrors.exists()
-            and ("target-clusters" in source.options or not fan_out.cluster.is_hub or not source.known)
-        )
+        or _may_retire(fan_out, source)
     ):
         mark_due(source)
     return source.digest == digest
 
 
+def _may_retire(fan_out: FanOut, source: Source) -> bool:
+    """Its source drops an empty fan-out to a cluster that it no longer selects. By default it selects the hub."""
+    surely_selected = fan_out.cluster.is_hub and source.known and "target-clusters" not in source.options
+    return not surely_selected and not fan_out.mirrors.exists()
+
+
 def _progress(source: Source) -> Progress:
     mirrors = Mirror.objects.filter(fan_out__source=source).order_by()
-    counts: dict[str, int] = {}
-    unfinished = set()
+    counts, unfinished = Counter[str](), set()
     for fan_out, state, number in mirrors.values_list("fan_out", "state").annotate(Count("pk")):
-        counts[state] = counts.get(state, 0) + number
-        unfinished |= {fan_out} if state == MirrorState.PENDING else set()
+        counts[state] += number
+        if state == MirrorState.PENDING:
+            unfinished.add(fan_out)
     behind, stalled = False, {}
     for row in source.fan_outs.select_related("cluster"):
-        if (row.digest != source.digest or row.pk in unfinished) and (why := row.cluster.obstacle or row.error):
-            stalled[row.cluster_id] = why
-        elif row.digest != source.digest:
+        is_behind, obstacle = row.digest != source.digest, row.cluster.obstacle or row.error
+        if obstacle and (is_behind or row.pk in unfinished):
+            stalled[row.cluster_id] = obstacle
+        elif is_behind:
             behind = True
+    troubles = _troubles(mirrors) if counts.keys() - {MirrorState.SYNCED} else []
+    return Progress(counts, troubles, behind, stalled, _notes(mirrors) if OUTLINE in source.options else [])
+
+
+def _troubles(mirrors: QuerySet[Mirror]) -> list[Trouble]:
     troubled = mirrors.filter(Q(state__in=ERROR_STATES) | Q(occupant=Occupant.LEAVING))
-    any_trouble = counts.keys() - {MirrorState.SYNCED}
-    rows = troubled.values_list("fan_out__cluster", "namespace", "reason") if any_trouble else []
-    return Progress(counts, [Trouble(*row) for row in rows], behind, stalled)
+    return [Trouble(*row) for row in troubled.values_list("fan_out__cluster", "namespace", "reason")]
+
+
+def _notes(mirrors: QuerySet[Mirror]) -> list[str]:
+    noted = mirrors.filter(state=MirrorState.SYNCED).exclude(reason="")
+    return sorted(noted.values_list("reason", flat=True).distinct())

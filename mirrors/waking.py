@@ -8,8 +8,9 @@ from controlplane.clusters.models import Cluster
 from controlplane.engine.queue import in_batches, mark_due
 from controlplane.kube.namespaces import NamespaceFacts
 from controlplane.kube.objects import Place
-from mirrors.models import Catalog, FanOut, Kind, Source
+from mirrors.models import Catalog, FanOut, Kind, Mirror, Pull, Source
 from mirrors.rules.options import parse_options
+from mirrors.rules.records import MirrorState, Occupant
 from mirrors.rules.targets import Targeting
 
 
@@ -33,6 +34,12 @@ def for_policies() -> None:
     mark_due(FanOut.objects.all())
 
 
+def for_namesakes(source: Source) -> None:
+    """Another source may be waiting to be the only one that a copy with no source's name can belong to."""
+    waiting = Mirror.objects.filter(name=source.name, occupant=Occupant.UNNAMED, state=MirrorState.CONFLICT)
+    mark_due(FanOut.objects.filter(mirrors__in=waiting, source__kind=source.kind).exclude(source=source))
+
+
 def for_cluster(cluster: Cluster, **_: object) -> None:
     if cluster.is_hub:
         everything()  # Every reconcile reads from the hub, so any may have failed while it was away.
@@ -44,12 +51,14 @@ def for_cluster(cluster: Cluster, **_: object) -> None:
 def for_namespaces(
     cluster: Cluster, changes: Sequence[tuple[NamespaceFacts | None, NamespaceFacts | None]], **_: object
 ) -> None:
-    """Only for the sources that gain or lose a target."""
+    """Only for the sources that gain or lose a target, or that an object there pulls."""
     moved, limited = [], []
+    names = [facts.name for change in changes for facts in change if facts] if cluster.is_hub else []
+    pulled = set(Pull.objects.filter(namespace__in=names).values_list("source_namespace", "source_name"))
     for pk, namespace, name, written in Source.objects.values_list("pk", "namespace", "name", "options"):
         if written:
             targeting = Targeting(Place(namespace, name), parse_options(written), cluster.all_labels)
-            if any(targeting.is_moved_by(before, after) for before, after in changes):
+            if (namespace, name) in pulled or any(targeting.is_moved_by(before, after) for before, after in changes):
                 moved.append(pk)
                 limited += [pk] if targeting.options.max_targets is not None else []
     for batch in in_batches(moved):

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
-from typing import Any, ClassVar
+from typing import Any
 
-from django.db import transaction
+from django.conf import settings
 from django.db.models import QuerySet
 from django.utils import timezone
 
@@ -17,10 +17,11 @@ from controlplane.kube import objects as kube
 from controlplane.kube.client import Scope
 from controlplane.kube.objects import API_SERVICE, CRD, Place
 from controlplane.names import HUB
-from mirrors import waking
-from mirrors.doubts import compare, may_be_echo, near
-from mirrors.models import Catalog, Kind, Mirror, Source
+from mirrors import noticing, pulls, waking
+from mirrors.doubts import compare
+from mirrors.models import Catalog, Kind, Mirror, Pull, Source
 from mirrors.rules import marks
+from mirrors.rules.dialects import DIALECTS, spoken
 from mirrors.rules.records import OTHERS, OWN
 
 _DISCOVERY_LAG = timedelta(seconds=2)
@@ -57,14 +58,8 @@ class Apis(Subscription):
 class _OfKinds(Subscription):
     """A kind's registration state follows how its watches on the hub are doing."""
 
-    selector: ClassVar[str]
-
-    @classmethod
-    def by_label(cls, kind: kube.Kind, cluster: str = HUB) -> Watch:
-        return cls.on(cluster, Scope(kind, selector=cls.selector))
-
     def synced(self, watch: Watch) -> None:
-        if watch.cluster == HUB and watch.scope.selector:
+        if watch.cluster == HUB and not watch.scope.name:
             mark_due(Kind.objects.filter(identity=watch.scope.kind.identity))
 
     def failed(self, watch: Watch, error: Problem) -> None:
@@ -74,25 +69,42 @@ class _OfKinds(Subscription):
 
 
 class Sources(_OfKinds):
-    """By label, and by name for those that have none."""
+    """Sources, and the objects that pull them. Those that are declared are watched by name."""
 
     name = "sources"
-    selector = marks.SOURCE_SELECTOR
     linger = 0.01
 
+    @classmethod
+    def of_kind(cls, kind: kube.Kind) -> list[Watch]:
+        """By each dialect's label, unless one that is on has none: then the metadata of the whole kind."""
+        labels = [dialect.label for dialect in spoken(settings.DIALECTS, kind)]
+        return [cls.on(HUB, Scope(kind, selector=label)) for label in (labels if all(labels) else [""])]
+
     def changed(self, changes: Sequence[Change]) -> Iterable[Change]:
-        return [change for _, kind, group in _by_kind(changes) for change in _notice_sources(kind, group)]
+        return [
+            change
+            for _, kind, group in _by_kind(changes)
+            for change in (*pulls.notice(kind, group), *noticing.notice(kind, group))
+        ]
 
     def known(self, watch: Watch) -> Iterable[Place]:
-        return _within(Source.objects.filter(kind__identity=watch.scope.kind.identity), watch.scope)
+        scope = watch.scope
+        sources = Source.objects.filter(kind__identity=scope.kind.identity)
+        if scope.selector:
+            labelled = [name for name, dialect in DIALECTS.items() if dialect.label == scope.selector]
+            return _within(sources.filter(dialect__in=labelled), scope)
+        return _within(sources, scope) + _within(Pull.objects.filter(kind__identity=scope.kind.identity), scope)
 
 
 class Mirrors(_OfKinds):
     """Mirrors by label, and by name the strangers that are in their way."""
 
     name = "mirrors"
-    selector = marks.MIRROR_SELECTOR
     linger = 0.1
+
+    @classmethod
+    def by_label(cls, kind: kube.Kind, cluster: str = HUB) -> Watch:
+        return cls.on(cluster, Scope(kind, selector=marks.MIRROR_SELECTOR))
 
     def changed(self, changes: Sequence[Change]) -> Iterable[Change]:
         hub = hub_uid()
@@ -105,24 +117,3 @@ class Mirrors(_OfKinds):
             occupant__in=OWN if watch.scope.selector else OTHERS,
         )
         return _within(rows, watch.scope)
-
-
-def _notice_sources(kind: Kind, changes: dict[Place, Change]) -> Iterable[Change]:
-    """Wake each source that is no longer as its row says, and give a row to each new one. Returns those put off."""
-    put_off, due, unknown = [], [], dict(changes)
-    rows = near(kind.sources.all(), changes).values_list("pk", "version", "lease", "namespace", "name")
-    for pk, version, lease, namespace, name in rows:
-        change = unknown.pop(Place(namespace, name), None)
-        if not change or (change.seen.version == version and not change.seen.gone):
-            continue
-        if may_be_echo(change, lease):
-            put_off.append(change)
-        else:
-            due.append(pk)
-    if due:
-        mark_due(Source.objects.filter(pk__in=due))
-    for place, change in unknown.items():
-        if not change.seen.gone and marks.is_enabled(change.seen.labels):
-            with transaction.atomic():
-                mark_due(Source.objects.get_or_create(kind=kind, **place._asdict())[0])
-    return put_off

@@ -6,6 +6,7 @@ the source was read: after a look at the object, the source is read again. So an
 
 from mirrors.errands.base import Errand, Job, Superseded
 from mirrors.errands.looking import Look
+from mirrors.errands.pulling import Fill
 from mirrors.errands.removing import Removal
 from mirrors.errands.writing import Write
 from mirrors.rules.plan import Act, Step
@@ -16,6 +17,7 @@ __all__ = ["Job", "Superseded", "run"]
 _ERRANDS: dict[Act, type[Errand]] = {
     Act.LOOK: Look,
     Act.WRITE: Write,
+    Act.PULL: Fill,
     Act.WITHDRAW: Removal,
     Act.RELEASE: Removal,
     Act.DISOWN: Removal,

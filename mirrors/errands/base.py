@@ -8,13 +8,14 @@ from django.utils import timezone
 
 from controlplane.errors import Problem
 from controlplane.kube.client import Client
+from controlplane.kube.connection import FIELD_MANAGER
 from controlplane.kube.errors import ApiError, KubeError
 from controlplane.kube.objects import Object, Place
 from mirrors.reading import Reading
 from mirrors.rules import marks
 from mirrors.rules.occupants import Claimant
 from mirrors.rules.plan import Planner, Step
-from mirrors.rules.records import Record
+from mirrors.rules.records import MirrorState, Record
 
 R = TypeVar("R")
 _LOOKS = 3
@@ -89,3 +90,17 @@ class Errand:
             current = False  # The hub's trouble, which must not count against this mirror or its cluster.
         if not current:
             raise Superseded
+
+    def counting_repairs(self, written: Record, live: Object | None) -> Record:
+        """A write of the content that the place already had is a repair of someone's change."""
+        if self.step.record.digest == written.digest and written.state == MirrorState.SYNCED:
+            return written.repaired(_last_writer(live), timezone.now(), self.job.planner.generation)
+        return written
+
+
+def _last_writer(live: Object | None) -> str:
+    entries = (live or {}).get("metadata", {}).get("managedFields") or []
+    others = [entry for entry in entries if entry.get("manager") != FIELD_MANAGER and not entry.get("subresource")]
+    if not others:
+        return "a writer that only deletes"
+    return f'"{max(others, key=lambda entry: entry.get("time", "")).get("manager", "unknown")}"'

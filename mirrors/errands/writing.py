@@ -4,7 +4,7 @@ from functools import cached_property
 
 from django.utils import timezone
 
-from controlplane.kube.connection import FIELD_MANAGER
+from controlplane.errors import Problem
 from controlplane.kube.errors import ApiError
 from controlplane.kube.objects import Object, finalizers_of
 from mirrors.errands.base import Errand, Failure
@@ -12,13 +12,26 @@ from mirrors.rules.content import Content
 from mirrors.rules.kinds import payload_of
 from mirrors.rules.marks import Copied
 from mirrors.rules.records import OWN, MirrorState, Occupant, Record
+from mirrors.rules.scrub import withhold
+from mirrors.rules.transforms.functions import RuleFailed
+from mirrors.rules.transforms.tailoring import Target
 
 
 class Write(Errand):
     @cached_property
+    def target(self) -> Target:
+        return Target(self.job.planner.cluster, self.place.namespace)
+
+    @cached_property
     def content(self) -> Content:
-        assert self.job.reading.intent.content
-        return self.job.reading.intent.content
+        try:
+            return self.job.reading.intent.content_for(self.target)
+        except RuleFailed as failure:
+            raise Failure(str(failure)) from None
+
+    def explain(self, error: Problem) -> str:
+        tailor = self.job.reading.intent.tailor
+        return withhold(super().explain(error), tailor.values(self.target) if tailor else ())
 
     def attempt(self) -> Record:
         record, content = self.record, self.content
@@ -38,10 +51,7 @@ class Write(Errand):
         if live and self.record.occupant in OWN and self._is_intact(live):
             return self._holds(live)
         self.prepare_to_change()
-        record = self._update(live) if live else self._create()
-        if self.step.record.digest == self.content.digest and record.state == MirrorState.SYNCED:
-            return record.repaired(_last_writer(live), timezone.now(), self.job.planner.generation)
-        return record
+        return self.counting_repairs(self._update(live) if live else self._create(), live)
 
     def _create(self) -> Record:
         if first := self.job.reserved.get(self.place):
@@ -64,7 +74,7 @@ class Write(Errand):
         try:
             return self._patch(self.content.repair(live))
         except ApiError as error:
-            if error.code != 422 or self.record.occupant != Occupant.OURS:
+            if error.code != 422 or self.record.occupant not in (Occupant.OURS, Occupant.COPY):
                 raise
             self._make_way(live, error)
         return self._create()
@@ -98,15 +108,7 @@ class Write(Errand):
 
     def _holds(self, live: Object) -> Record:
         record = self.record._replace(digest=self.content.digest, stored_digest=self._stored_digest(live), found=False)
-        return record.settled(MirrorState.SYNCED)
+        return record.settled(MirrorState.SYNCED, self.content.note if self.job.reading.intent.tailor else "")
 
     def _stored_digest(self, live: Object) -> str:
         return self.job.reading.hub.digest(payload_of(self.kind, live))
-
-
-def _last_writer(live: Object | None) -> str:
-    entries = (live or {}).get("metadata", {}).get("managedFields") or []
-    others = [entry for entry in entries if entry.get("manager") != FIELD_MANAGER and not entry.get("subresource")]
-    if not others:
-        return "a writer that only deletes"
-    return f'"{max(others, key=lambda entry: entry.get("time", "")).get("manager", "unknown")}"'

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,7 +10,8 @@ import orjson
 
 from controlplane.kube.objects import SECRET, KindName, Object, annotations_of, labels_of, place_of
 from mirrors.rules import marks
-from mirrors.rules.kinds import DATA_KINDS, payload_of
+from mirrors.rules.dialects import Dialect
+from mirrors.rules.kinds import DATA_FIELDS, DATA_KINDS, data_keys, payload_of
 from mirrors.rules.marks import Copied
 from mirrors.rules.options import BadOption, Options
 
@@ -18,8 +19,7 @@ from mirrors.rules.options import BadOption, Options
 # it was applied, and with it the keys that were to be withheld.
 _LEFT_BEHIND = re.compile(
     r"""
-    (mirrorplane\.io | kubemirror\.raczylo\.com | reflector\.v1\.k8s\.emberstack\.com | replicator\.v1\.mittwald\.de
-     | argocd\.argoproj\.io | (.+\.)?fluxcd\.io | (.+\.)?helm\.sh | (.+\.)?cert-manager\.io
+    (argocd\.argoproj\.io | (.+\.)?fluxcd\.io | (.+\.)?helm\.sh | (.+\.)?cert-manager\.io
      | applyset\.kubernetes\.io | kapp\.k14s\.io | objectset\.rio\.cattle\.io)/.*
     | banzaicloud\.com/last-applied
     | app\.kubernetes\.io/instance
@@ -37,7 +37,6 @@ _REQUIRED_KEYS = {
     "kubernetes.io/basic-auth": [{"username"}, {"password"}],
     "kubernetes.io/ssh-auth": [{"ssh-privatekey"}],
 }
-_DATA_FIELDS = ("data", "binaryData")
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,6 +44,8 @@ class Hub:
     uid: str
     # Digests are keyed, so that whoever reads the database can't test guesses at a short Secret.
     key: bytes
+    # The names of those that are on.
+    dialects: Collection[str] = ()
 
     def digest(self, value: object) -> str:
         canonical = orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
@@ -59,8 +60,8 @@ class Content:
     annotations: Mapping[str, str]
     payload: Object
     digest: str
-    # Keys that the options ask for and the source lacks.
-    missing_keys: tuple[str, ...] = ()
+    # What was asked for and left undone.
+    note: str = ""
 
     @cached_property
     def copied(self) -> Copied:
@@ -87,30 +88,57 @@ class Content:
             *self.update(Copied(recorded.labels, recorded.annotations, frozenset(payload_of(self.kind, live)))),
         ]
 
+    def alterable(self) -> Object:
+        """All that a transform can reach."""
+        annotations = {key: value for key, value in self.annotations.items() if key != marks.COPIED}
+        return {"metadata": {"labels": self.labels, "annotations": annotations}, **self.payload}
+
+    def altered(self, item: Object, digest: str, note: str) -> "Content":
+        labels, annotations = item["metadata"]["labels"], item["metadata"]["annotations"]
+        # The server drops an empty map of data.
+        fields = [field for field in item if field != "metadata" and (item[field] or field not in DATA_FIELDS)]
+        payload = _retyped(self.kind, {field: item[field] for field in fields})
+        return Content(
+            self.kind, self.name, labels, _with_inventory(labels, annotations, payload), payload, digest, note
+        )
+
     def has_metadata(self, live: Object) -> bool:
         return (
             self.labels.items() <= labels_of(live).items() and self.annotations.items() <= annotations_of(live).items()
         )
 
 
-def content_of(kind: KindName, source: Object, options: Options, hub: Hub) -> Content:
+def content_of(kind: KindName, source: Object, options: Options, dialect: Dialect, hub: Hub) -> Content:
     """Raises `BadOption` if the options don't fit this object."""
-    payload = payload_of(kind, source)
+    place, uid = place_of(source), source["metadata"]["uid"]
+    payload = {field: value for field, value in payload_of(kind, source).items() if field not in options.left_out}
     payload, missing = _filtered(kind, payload, options.keys) if options.keys else (payload, ())
-    labels, annotations = _portable(labels_of(source)), _portable(annotations_of(source))
-    place = place_of(source)
+    tools = dialect.marks(place, uid)
+    labels = {} if "labels" in options.left_out else _portable(labels_of(source))
+    annotations = {} if "annotations" in options.left_out else _portable(annotations_of(source))
+    labels |= {**tools.labels, marks.MIRROR: "true"}
     annotations |= {
-        marks.COPIED: str(Copied(frozenset(labels), frozenset(annotations), frozenset(payload))),
+        **tools.annotations,
         marks.ON_DELETE: options.on_delete.value,
         marks.SOURCE_HUB: hub.uid,
         marks.SOURCE_NAMESPACE: place.namespace,
         marks.SOURCE_NAME: place.name,
-        marks.SOURCE_UID: source["metadata"]["uid"],
+        marks.SOURCE_UID: uid,
     }
-    labels[marks.MIRROR] = "true"
-    name = options.target_name or place.name
+    name, annotations = options.target_name or place.name, _with_inventory(labels, annotations, payload)
     digest = hub.digest([kind.api_version, name, labels, annotations, payload])
-    return Content(kind, name, labels, annotations, payload, digest, missing)
+    note = f"keys: the source has no {', '.join(missing)}" if missing else ""
+    return Content(kind, name, labels, annotations, payload, digest, note)
+
+
+def _with_inventory(labels: Mapping[str, str], annotations: Mapping[str, str], payload: Object) -> dict[str, str]:
+    """Another tool's marks are listed too, so that they go once the source has changed to our annotations."""
+    copied = Copied(
+        frozenset(labels) - {marks.MIRROR},
+        frozenset(annotations).difference(marks.MIRROR_ANNOTATIONS),
+        frozenset(payload),
+    )
+    return {**annotations, marks.COPIED: str(copied)}
 
 
 def unmarking() -> list[Object]:
@@ -125,24 +153,30 @@ def _portable(metadata: Mapping[str, str]) -> dict[str, str]:
     return {
         key: value
         for key, value in metadata.items()
-        if not _LEFT_BEHIND.fullmatch(key) and (key, value.lower()) != ("app.kubernetes.io/managed-by", "helm")
+        if not (key.startswith(marks.MIRRORING_PREFIXES) or _LEFT_BEHIND.fullmatch(key))
+        and (key, value.lower()) != ("app.kubernetes.io/managed-by", "helm")
     }
 
 
 def _filtered(kind: KindName, payload: Object, keys: tuple[tuple[str, str], ...]) -> tuple[Object, tuple[str, ...]]:
     if kind.identity not in DATA_KINDS:
         raise BadOption("keys", f"only Secrets and ConfigMaps have keys, and this is a {kind.kind}")
-    missing = tuple(key for key, _ in keys if not any(key in payload.get(field, ()) for field in _DATA_FIELDS))
+    missing = tuple(key for key, _ in keys if not any(key in payload.get(field, ()) for field in DATA_FIELDS))
     if len(missing) == len(keys):
         raise BadOption("keys", f"the source has none of {', '.join(missing)}, so its mirrors would be emptied")
-    filtered = {field: value for field, value in payload.items() if field not in _DATA_FIELDS}
-    for field in _DATA_FIELDS:
+    filtered = {field: value for field, value in payload.items() if field not in DATA_FIELDS}
+    for field in DATA_FIELDS:
         if data := {new_name: payload[field][key] for key, new_name in keys if key in payload.get(field, ())}:
             filtered[field] = data
-    satisfying = _REQUIRED_KEYS.get(filtered.get("type", "")) if kind.identity == SECRET.identity else None
-    if satisfying and not any(required <= filtered["data"].keys() for required in satisfying):
-        filtered["type"] = "Opaque"
-    return filtered, missing
+    return _retyped(kind, filtered), missing
+
+
+def _retyped(kind: KindName, payload: Object) -> Object:
+    """A Secret that lacks the keys of its type becomes Opaque."""
+    satisfying = _REQUIRED_KEYS.get(str(payload.get("type"))) if kind.identity == SECRET.identity else None
+    if satisfying and not any(required <= data_keys(payload) for required in satisfying):
+        return payload | {"type": "Opaque"}
+    return payload
 
 
 def _operations(parent: str, values: Mapping[str, object], previous: frozenset[str]) -> Iterator[Object]:

@@ -1,8 +1,9 @@
-"""The schemas of MirrorPolicy and MirrorSource."""
+"""The schemas of MirrorPolicy, MirrorSource and MirrorPause."""
 
 from collections.abc import Iterator
 from typing import Annotated, Any
 
+import yaml
 from pydantic import AfterValidator, Field, PlainValidator, model_validator
 from pydantic.alias_generators import to_camel
 
@@ -10,9 +11,10 @@ from controlplane.kube.objects import KindName, Place, is_object_name
 from controlplane.kube.selectors import Selector
 from controlplane.manifests import Manifest, Part, ShortName, as_text, invalid_field, parsed_by
 from mirrors.rules.kinds import is_never_mirrored
-from mirrors.rules.options import HUB_ALONE, PARSERS, UNSUPPORTED, BadOption, parse_clusters, parse_options
+from mirrors.rules.options import HUB_ALONE, PARSERS, BadOption, parse_options
 from mirrors.rules.patterns import ALL_LABELED, NamespaceList, split
 from mirrors.rules.policy import Policy
+from mirrors.rules.wishes import parse_clusters
 
 API_VERSION = "mirrorplane.io/v1"
 
@@ -78,7 +80,11 @@ def _field_of(option: str) -> str:
     return to_camel(option.replace("-", "_"))
 
 
-_OPTIONS = {_field_of(option): option for option in (*PARSERS, *UNSUPPORTED)}
+_OPTIONS = {_field_of(option): option for option in PARSERS}
+
+
+def _as_yaml(value: object) -> str:
+    return value if isinstance(value, str) else yaml.dump(value, Dumper=yaml.CSafeDumper, allow_unicode=True)
 
 
 class SourceSpec(Part):
@@ -96,7 +102,7 @@ class SourceSpec(Part):
         options = {}
         for field in data.keys() & _OPTIONS.keys():
             try:
-                options[_OPTIONS[field]] = as_text(data[field])
+                options[_OPTIONS[field]] = _as_yaml(data[field]) if field == "transform" else as_text(data[field])
             except ValueError as error:
                 raise invalid_field(field, str(error)) from None
         return {key: value for key, value in data.items() if key == "source"} | {"options": options}
@@ -112,3 +118,11 @@ class SourceSpec(Part):
 
 class SourceManifest(Manifest):
     spec: SourceSpec
+
+
+class PauseSpec(Part):
+    source: SourceRef
+
+
+class PauseManifest(Manifest):
+    spec: PauseSpec

@@ -1,15 +1,29 @@
 """What is to be done about a source, given the object as it is this moment."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from functools import cached_property
 
-from controlplane.kube.objects import KindName, Object, annotations_of, finalizers_of, is_terminating, labels_of
+from controlplane.kube.objects import (
+    KindName,
+    Object,
+    annotations_of,
+    finalizers_of,
+    is_terminating,
+    labels_of,
+    place_of,
+)
 from controlplane.names import AUTO_IMPORT_SECRET, SYSTEM_NAMESPACE
 from mirrors.rules import marks
 from mirrors.rules.content import Content, Hub, content_of
+from mirrors.rules.dialects import DIALECTS, NATIVE, UNNAMED, Dialect, Metadata, copy_link, spoken
 from mirrors.rules.kinds import DATA_KINDS, is_refused_secret
-from mirrors.rules.options import BadOption, Options, parse_options, written_options
+from mirrors.rules.options import BadOption, Options, parse_options
+from mirrors.rules.targets import Miss
+from mirrors.rules.transforms.tailoring import Tailor, Target
+
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
 class Mode(StrEnum):
@@ -40,17 +54,23 @@ class Standing:
     known: bool = True
     paused: bool = False
     disowned: bool = False
+    # The dialect that it was last seen to follow.
+    dialect: str = NATIVE.name
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Intent:
     mode: Mode
     cause: str = ""
     # The options as they were written, if they could be read.
     written: Mapping[str, str] = field(default_factory=dict)
+    # Before any transform.
     content: Content | None = None
+    tailor: Tailor | None = None
+    # The dialect that makes the object a source, if one does.
+    dialect: Dialect | None = None
 
-    @property
+    @cached_property
     def options(self) -> Options:
         return parse_options(self.written)
 
@@ -59,30 +79,43 @@ class Intent:
         chosen = self.options.recreate_on_immutable_change
         return bool(self.content and self.content.kind.identity in DATA_KINDS) if chosen is None else chosen
 
+    def content_for(self, target: Target) -> Content:
+        """Raises `RuleFailed`."""
+        assert self.content
+        return self.tailor.content(target) if self.tailor else self.content
+
+    def digest_for(self, target: Target) -> str:
+        assert self.content
+        return self.tailor.digest(target) if self.tailor else self.content.digest
+
     def digest(self, hub: Hub) -> str:
         """Changes exactly when the mirrors have something to hear."""
-        return hub.digest([self.mode, self.written, self.content and self.content.digest])
+        fields = self.tailor and [self.tailor.labels, self.tailor.annotations]
+        return hub.digest([self.mode, self.written, self.content and self.content.digest, fields])
 
 
 def decide(kind: KindName, live: Object | None, standing: Standing, hub: Hub) -> Intent:
     """`live` is None only if the hub confirmed that there is no such object."""
-    declared = standing.declared
-    written = declared if declared is not None else written_options(annotations_of(live)) if live else {}
-    pause = _pause(written, standing)
-    if declared is None and (standing.disowned or not live or is_terminating(live) or not _is_labelled(live)):
-        return pause or _leaving(live, standing)
-    if not live:
-        return pause or Intent(Mode.WAIT, "the object does not exist; any mirrors stay as they are", written)
-    if refusal := _refusal(kind, live, labelled=declared is None):
-        return Intent(Mode.REFUSE, refusal)
-    try:
-        content = content_of(kind, live, parse_options(written), hub)
-    except BadOption as error:
-        return Intent(Mode.REFUSE, str(error))
-    if content.name == AUTO_IMPORT_SECRET:
-        return Intent(Mode.REFUSE, f"no mirror may be named {AUTO_IMPORT_SECRET}, since that name imports a seed")
-    note = f"keys: the source has no {', '.join(content.missing_keys)}" if content.missing_keys else ""
-    return Intent(Mode.PAUSE, pause.cause, written) if pause else Intent(Mode.MIRROR, note, written, content)
+    if standing.declared is not None:
+        return replace(_of_source(kind, live, NATIVE, standing.declared, standing, hub), dialect=NATIVE)
+    dialects, metadata = spoken(hub.dialects, kind), Metadata.of(live) if live else Metadata({}, {})
+    claiming = [dialect for dialect in dialects if dialect.claims(metadata)]
+    if not claiming:
+        last = DIALECTS.get(standing.dialect, NATIVE)
+        if last not in dialects and last.claims(metadata):
+            return Intent(Mode.WAIT, f"MIRRORPLANE_DIALECTS no longer has {last.name}; its mirrors stay as they are")
+        return _pause(last.written(metadata.annotations), standing) or _leaving(live, standing, dialects)
+    dialect = claiming[0]
+    written = dialect.written(metadata.annotations)
+    assert live
+    if standing.disowned or is_terminating(live):
+        intent = _pause(written, standing) or _leaving(live, standing, dialects)
+    elif dialect is not NATIVE and len(claiming) > 1:
+        names = " and ".join(each.name for each in claiming)
+        intent = Intent(Mode.REFUSE, f"it has the annotations of {names}; keep one set, or change to mirrorplane's")
+    else:
+        intent = _of_source(kind, live, dialect, written, standing, hub)
+    return replace(intent, dialect=dialect)
 
 
 def limited(intent: Intent, targets: int) -> Intent:
@@ -90,11 +123,39 @@ def limited(intent: Intent, targets: int) -> Intent:
     limit = intent.options.max_targets
     if limit is None or targets <= limit:
         return intent
-    return Intent(Mode.REFUSE, f"max-targets: {targets} namespaces match, and the limit is {limit}", intent.written)
+    cause = f"max-targets: {targets} namespaces match, and the limit is {limit}"
+    return Intent(Mode.REFUSE, cause, intent.written, dialect=intent.dialect)
 
 
-def _is_labelled(live: Object) -> bool:
-    return marks.is_enabled(labels_of(live))
+def _of_source(
+    kind: KindName, live: Object | None, dialect: Dialect, written: Mapping[str, str], standing: Standing, hub: Hub
+) -> Intent:
+    pause = _pause(written, standing)
+    if not live:
+        return pause or Intent(Mode.WAIT, "the object does not exist; any mirrors stay as they are", written)
+    if refusal := _refusal(kind, live, hub, labelled=standing.declared is None and dialect is NATIVE):
+        return Intent(Mode.REFUSE, refusal)
+    try:
+        options = parse_options(written)
+        content = content_of(kind, live, options, dialect, hub)
+    except BadOption as error:
+        return Intent(Mode.REFUSE, str(error))
+    if content.name == AUTO_IMPORT_SECRET:
+        return Intent(Mode.REFUSE, Miss.IMPORTS.value)
+    if pause:
+        return Intent(Mode.PAUSE, pause.cause, written)
+    return Intent(Mode.MIRROR, content.note, written, content, _tailor(live, content, options, hub))
+
+
+def _tailor(live: Object, content: Content, options: Options, hub: Hub) -> Tailor | None:
+    if not options.transform:
+        return None
+    # A template that read our status would change it, and kubectl's annotation holds a Secret's data.
+    unseen = {LAST_APPLIED, *(dialect.sync_status for dialect in DIALECTS.values())}
+    annotations = {key: value for key, value in annotations_of(live).items() if key not in unseen}
+    return Tailor(
+        content, options.transform, options.transform_strict, place_of(live), labels_of(live), annotations, hub
+    )
 
 
 def _pause(written: Mapping[str, str], standing: Standing) -> Intent | None:
@@ -105,10 +166,11 @@ def _pause(written: Mapping[str, str], standing: Standing) -> Intent | None:
     return None
 
 
-def _leaving(live: Object | None, standing: Standing) -> Intent:
+def _leaving(live: Object | None, standing: Standing, dialects: list[Dialect]) -> Intent:
     if standing.disowned:
         return Intent(Mode.DISOWN)
-    if live and not (standing.known or is_terminating(live) or marks.FINALIZER in finalizers_of(live)):
+    is_held = live and any(dialect.finalizer in finalizers_of(live) for dialect in dialects)
+    if live and not (standing.known or is_terminating(live) or is_held):
         return Intent(
             Mode.WAIT,
             "mirrors name this object, but it has no label and no MirrorSource; "
@@ -117,8 +179,9 @@ def _leaving(live: Object | None, standing: Standing) -> Intent:
     return Intent(Mode.RELEASE)
 
 
-def _refusal(kind: KindName, live: Object, *, labelled: bool) -> str:
-    if marks.is_mirror(labels_of(live)):
+def _refusal(kind: KindName, live: Object, hub: Hub, *, labelled: bool) -> str:
+    copy = copy_link(spoken(hub.dialects, kind), Metadata.of(live))
+    if marks.is_mirror(labels_of(live)) or (copy and copy.source != UNNAMED):
         return "it is a mirror, and a mirror is never a source"
     if live["metadata"]["namespace"] == SYSTEM_NAMESPACE:
         return f"{SYSTEM_NAMESPACE} holds no sources"

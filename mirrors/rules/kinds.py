@@ -5,6 +5,15 @@ from collections.abc import Callable
 from controlplane.kube.objects import CONFIG_MAP, SECRET, KindName, Object
 
 DATA_KINDS = frozenset({SECRET.identity, CONFIG_MAP.identity})
+DATA_FIELDS = ("data", "binaryData")
+# What an object that pulls is given.
+PULLED_FIELDS = {
+    SECRET.identity: ("data",),
+    CONFIG_MAP.identity: DATA_FIELDS,
+    "serviceaccount": ("imagePullSecrets",),
+    "role.rbac.authorization.k8s.io": ("rules",),
+    "rolebinding.rbac.authorization.k8s.io": ("subjects",),
+}
 
 _OWNED_BY_CONTROLLERS = frozenset({
     "controllerrevision.apps",
@@ -49,6 +58,10 @@ def payload_of(kind: KindName, item: Object) -> Object:
     payload = {key: value for key, value in item.items() if key not in _NOT_PAYLOAD}
     trim = _ALLOCATED.get(kind.identity)
     return trim(payload) if trim else payload
+
+
+def data_keys(item: Object) -> frozenset[str]:
+    return frozenset(key for field in DATA_FIELDS for key in item.get(field) or ())
 
 
 def _without(mapping: Object, *keys: str) -> Object:

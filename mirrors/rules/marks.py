@@ -9,6 +9,10 @@ import orjson
 from controlplane.kube.objects import Place, is_dns_label, is_object_name
 
 PREFIX = "mirrorplane.io/"
+KUBEMIRROR = "kubemirror.raczylo.com/"
+REFLECTOR = "reflector.v1.k8s.emberstack.com/"
+REPLICATOR = "replicator.v1.mittwald.de/"
+MIRRORING_PREFIXES = (PREFIX, KUBEMIRROR, REFLECTOR, REPLICATOR)
 
 # On sources.
 ENABLED = PREFIX + "enabled"

@@ -1,6 +1,6 @@
 """Whose the object at a mirror's place is. Every write and every delete rests on this judgement."""
 
-from collections.abc import Container
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from controlplane.kube.objects import (
     version_of,
 )
 from mirrors.rules import marks
+from mirrors.rules.dialects import NATIVE, UNNAMED, Dialect, Link, Metadata, copy_link, pull_link
 from mirrors.rules.kinds import is_refused_secret
 from mirrors.rules.marks import Origin
 from mirrors.rules.records import OWN, Occupant, Record
@@ -22,7 +23,7 @@ from mirrors.rules.records import OWN, Occupant, Record
 
 class Finding(NamedTuple):
     occupant: Occupant
-    # For a rival, why it can never be adopted.
+    # Why it can't be taken over, whatever the policies say.
     reason: str = ""
 
 
@@ -34,6 +35,9 @@ class Claimant:
     origin: Origin
     # The places there that a MirrorSource names.
     declared: Container[Place] = ()
+    dialects: Sequence[Dialect] = (NATIVE,)
+    # The other sources that want a place.
+    competitors: Callable[[Place], Sequence[Place]] = lambda _: ()
 
     def judge(self, live: Object | None) -> Finding:
         if not live:
@@ -44,17 +48,36 @@ class Claimant:
         if origin:
             elsewhere = "" if origin.hub == self.origin.hub else " in another hub"
             return _rival(f"is a mirror of {origin.place}{elsewhere}, which keeps it")
-        if marks.is_enabled(labels_of(live)) or place_of(live) in self.declared:
+        metadata, place = Metadata.of(live), place_of(live)
+        if any(dialect.claims(metadata) for dialect in self.dialects) or place in self.declared:
             return _rival("is a source itself")
         if is_refused_secret(self.kind, live):
             return _rival(f"is a Secret of type {live['type']}")
-        return Finding(Occupant.STRANGER)
+        if pull := pull_link(self.dialects, place.namespace, metadata):
+            is_ours = pull.source == self.origin.place
+            return Finding(
+                Occupant.PULLER if is_ours else Occupant.RIVAL, f"the object of that name pulls {pull.source}"
+            )
+        copy = copy_link(self.dialects, metadata)
+        return self._judge_copy(live, copy) if copy else Finding(Occupant.STRANGER)
+
+    def _judge_copy(self, live: Object, copy: Link) -> Finding:
+        if copy.source == self.origin.place:
+            return Finding(Occupant.COPY)
+        if copy.source != UNNAMED:
+            return _rival(f"is {copy.dialect.name}'s copy of {copy.source}")
+        if copy.dialect.own_keys(live, None):
+            return Finding(Occupant.UNNAMED, "it also has keys of its own, which would be lost")
+        others = ", ".join(map(str, self.competitors(place_of(live))))
+        return Finding(Occupant.UNNAMED, f"it could as well be a copy of {others}" if others else "")
 
     def observe(self, record: Record, live: Object | None) -> Record:
         """`record`, once it is known that `live` is at its place."""
         if not live:
             return record._replace(occupant=Occupant.NOTHING, uid="", version="", digest="")
         occupant, annotations = self.judge(live).occupant, annotations_of(live)
+        if occupant is Occupant.PULLER and record.uid == live["metadata"]["uid"]:
+            return record._replace(occupant=occupant, version=version_of(live))  # Only its row knows what it was given.
         return record._replace(
             occupant=occupant,
             uid=live["metadata"]["uid"],

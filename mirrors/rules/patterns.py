@@ -5,7 +5,11 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+import re2
+
+from controlplane.kube.namespaces import NamespaceFacts
 from controlplane.kube.objects import is_dns_label
+from controlplane.kube.selectors import Selector
 
 MOST_GLOBS = 500
 # They need their exact name: no glob or selector reaches them.
@@ -42,8 +46,21 @@ class Names:
             raise ValueError(f"a list may have at most {MOST_GLOBS} globs")
         return Names(frozenset(exact), re.compile("|".join(map(fnmatch.translate, sorted(globs)))) if globs else None)
 
+    @staticmethod
+    def of_expressions(text: str) -> "Names":
+        """Regular expressions between commas, as other tools take them. RE2 runs them, so none can take long."""
+        words = [".*" if word == "*" else word for part in text.split(",") if (word := part.strip())]
+        expressions = [word for word in words if not is_dns_label(word)]
+        if len(expressions) > MOST_GLOBS:
+            raise ValueError(f"a list may have at most {MOST_GLOBS} expressions")
+        for number, word in enumerate(words, 1):
+            if not is_dns_label(word):
+                _compiled(word, f'entry {number}, "{word[:100]}"')
+        joined = _compiled("|".join(f"(?:{word})" for word in expressions), "the list") if expressions else None
+        return Names(frozenset(filter(is_dns_label, words)), joined)
+
     def __contains__(self, name: str) -> bool:
-        return name in self.exact or bool(self.globs and self.globs.match(name))
+        return name in self.exact or bool(self.globs and self.globs.fullmatch(name))
 
     def __bool__(self) -> bool:
         return bool(self.exact or self.globs)
@@ -68,5 +85,38 @@ class NamespaceList:
             ALL_LABELED in words,
         )
 
+    @staticmethod
+    def of(names: Names) -> "NamespaceList":
+        return NamespaceList(names, Names.of([]), all_labeled=False)
+
     def __contains__(self, name: str) -> bool:
         return name in self.included and name not in self.excluded
+
+
+@dataclass(frozen=True)
+class Audience:
+    """The namespaces that either its names or its selector match."""
+
+    names: Names
+    selector: Selector | None = None
+
+    def has(self, namespace: NamespaceFacts) -> bool:
+        return namespace.name in self.names or bool(self.selector and self.selector.matches(namespace.labels))
+
+
+NOBODY = Audience(Names.of([]))
+
+
+def parse_selector(text: str) -> Selector | None:
+    """To Kubernetes a blank selector means everything, which is no default for where Secrets go."""
+    return Selector.parse(text) if text else None
+
+
+def _compiled(expression: str, which: str) -> re.Pattern[str]:
+    options = re2.Options()
+    options.log_errors, options.never_capture, options.max_mem = False, True, 1 << 20
+    try:
+        pattern: re.Pattern[str] = re2.compile(expression, options)
+    except re2.error as error:
+        raise ValueError(f"{which}: {error.args[0].decode(errors='replace')[:200]}") from None
+    return pattern

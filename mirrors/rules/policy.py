@@ -1,7 +1,7 @@
 """Whether a mirror may be written: one policy must grant all of it."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from controlplane.kube.objects import KindName
 from controlplane.kube.selectors import Selector
@@ -34,6 +34,11 @@ class Grant:
     # The grant that is missing, or nothing.
     denial: str = ""
     may_adopt: bool = False
+    # Whether the denial is the policies', and not the source's own.
+    for_want_of_policy: bool = False
+
+    def adopting(self) -> "Grant":
+        return replace(self, may_adopt=True)
 
 
 _MAY_WRITE, _MAY_ADOPT = Grant(), Grant(may_adopt=True)
@@ -67,4 +72,4 @@ class Permit:
         by_name = (
             " (a system namespace needs its exact name)" if self._policies and namespace in SYSTEM_NAMESPACES else ""
         )
-        return Grant(self._denial + by_name)
+        return Grant(self._denial + by_name, for_want_of_policy=True)

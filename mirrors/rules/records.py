@@ -34,9 +34,14 @@ class Occupant(StrEnum):
     STRANGER = "stranger"
     # Another source, or its mirror. Unlike a stranger, it is never adopted.
     RIVAL = "rival"
+    # Another tool's copy of this source, which is taken over once it is a target; and one that names no source.
+    COPY = "copy"
+    UNNAMED = "unnamed"
+    # Somebody's object that asks for this source's data.
+    PULLER = "puller"
 
 
-OTHERS = (Occupant.STRANGER, Occupant.RIVAL)
+OTHERS = (Occupant.STRANGER, Occupant.RIVAL, Occupant.COPY, Occupant.UNNAMED)
 OWN = (Occupant.OURS, Occupant.LEAVING)
 
 

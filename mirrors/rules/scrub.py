@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+from collections.abc import Iterable
 
 from controlplane.kube.objects import SECRET, KindName, Object
 
@@ -12,6 +13,15 @@ _SHORTEST_VALUE = 4
 _SHORTEST_PART = 12
 _LONG_WORD = re.compile(rf"[^\s\"'\\,:;()\[\]{{}}]{{{_SHORTEST_PART},}}")
 _LOOKS_ENCODED = re.compile(r"(?=[a-z0-9+/]*[A-Z])(?=[A-Za-z+/]*[0-9=])[A-Za-z0-9+/]{24,}={0,2}")
+
+
+def withhold(message: str, values: Iterable[str]) -> str:
+    """`message` without a transform's values, as they were written or as a Secret holds them."""
+    plain = {value for value in values if len(value) >= _SHORTEST_VALUE}
+    encoded = {base64.b64encode(value.encode()).decode() for value in plain}
+    for form in sorted(plain | encoded, key=len, reverse=True):
+        message = message.replace(form, REDACTED)
+    return message
 
 
 def scrub(message: str, kind: KindName, source: Object | None) -> str:

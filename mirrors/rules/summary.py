@@ -42,6 +42,8 @@ class Progress:
     behind: bool = False
     # For each cluster that has yet to and can't, why.
     stalled: Mapping[str, str] = field(default_factory=dict)
+    # What mirrors that are synced have to report, such as a rule that was skipped.
+    notes: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,7 @@ def summarise(mode: Mode, cause: str, error: str, progress: Progress) -> Summary
         return Summary(SourceState.DEGRADED, reason, sync_status, progress.behind and not error)
     if progress.behind or pending:
         return Summary(SourceState.PENDING, in_flux=True)
-    return Summary(SourceState.SYNCED, cause, sync_status)
+    return Summary(SourceState.SYNCED, "; ".join(filter(None, [cause, *progress.notes[:_MOST_CAUSES]])), sync_status)
 
 
 def _listed(troubles: Sequence[Trouble], most_places: int | None) -> list[str]:

@@ -6,10 +6,10 @@ from enum import StrEnum
 
 from controlplane.kube.namespaces import NamespaceFacts
 from controlplane.kube.objects import Place
-from controlplane.names import CLUSTER_LABEL, HUB, SYSTEM_NAMESPACE
+from controlplane.names import AUTO_IMPORT_SECRET, CLUSTER_LABEL, HUB, SYSTEM_NAMESPACE
 from mirrors.rules.marks import ALLOW_MIRRORS
 from mirrors.rules.options import Options
-from mirrors.rules.patterns import SYSTEM_NAMESPACES
+from mirrors.rules.patterns import SYSTEM_NAMESPACES, Names
 
 
 class Miss(StrEnum):
@@ -23,6 +23,8 @@ class Miss(StrEnum):
     OPTED_OUT = f"the namespace opted out with the label {ALLOW_MIRRORS}=false"
     TERMINATING = "the namespace is being deleted"
     ITSELF = "the source itself is there"
+    NOT_ALLOWED = "the source does not allow this namespace"
+    IMPORTS = f"no mirror may be named {AUTO_IMPORT_SECRET}, since that name imports a seed"
 
 
 @dataclass(frozen=True)
@@ -52,25 +54,35 @@ class Targeting:
         was, now = (facts.uid if facts and not self.miss(facts) else None for facts in (before, after))
         return was != now
 
+    def pull_miss(self, namespace: NamespaceFacts) -> Miss | None:
+        """Why no object there may pull the source."""
+        pullers = self.options.pullers
+        return self._barred(namespace, pullers.names) if pullers.has(namespace) else Miss.NOT_ALLOWED
+
     def _namespace_miss(self, namespace: NamespaceFacts) -> Miss | None:
         listed, selector, name = self.options.target_namespaces, self.options.target_namespace_selector, namespace.name
-        consent = namespace.labels.get(ALLOW_MIRRORS, "").lower()
         if not (
             name in listed.included
-            or (listed.all_labeled and consent == "true")
+            or (listed.all_labeled and self._says(namespace, "true"))
             or (selector and selector.matches(namespace.labels))
         ):
             return Miss.NOT_TARGETED
         if name in listed.excluded:
             return Miss.EXCLUDED
-        if name in SYSTEM_NAMESPACES and name not in listed.included.exact:
-            return Miss.SYSTEM
-        if name == SYSTEM_NAMESPACE:
-            return Miss.RESERVED
-        if consent == "false":
-            return Miss.OPTED_OUT
-        if namespace.terminating:
-            return Miss.TERMINATING
+        if self.options.within and not self.options.within.has(namespace):
+            return Miss.NOT_ALLOWED
         if (name, self.mirror_name) == self.source and self.cluster_labels[CLUSTER_LABEL] == HUB:
             return Miss.ITSELF
-        return None
+        return self._barred(namespace, listed.included)
+
+    def _barred(self, namespace: NamespaceFacts, asked_by: Names) -> Miss | None:
+        if namespace.name in SYSTEM_NAMESPACES and namespace.name not in asked_by.exact:
+            return Miss.SYSTEM
+        if namespace.name == SYSTEM_NAMESPACE:
+            return Miss.RESERVED
+        if self._says(namespace, "false"):
+            return Miss.OPTED_OUT
+        return Miss.TERMINATING if namespace.terminating else None
+
+    def _says(self, namespace: NamespaceFacts, consent: str) -> bool:
+        return any(namespace.labels.get(label, "").lower() == consent for label in self.options.consent_labels)

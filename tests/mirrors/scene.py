@@ -9,7 +9,23 @@ FINALIZER = "mirrorplane.io/finalizer"
 
 
 def ours(**options):
-    return {f"mirrorplane.io/{name.replace('_', '-')}": value for name, value in options.items()}
+    return _under("mirrorplane.io", options)
+
+
+def kubemirror(**keys):
+    return _under("kubemirror.raczylo.com", keys)
+
+
+def reflector(**keys):
+    return _under("reflector.v1.k8s.emberstack.com", keys)
+
+
+def replicator(**keys):
+    return _under("replicator.v1.mittwald.de", keys)
+
+
+def _under(prefix, keys):
+    return {f"{prefix}/{name.replace('_', '-')}": value for name, value in keys.items()}
 
 
 def document(kind, name, **spec):

@@ -1,10 +1,11 @@
-"""Registration and the read guard, with the watcher and the reconcilers in this process."""
+"""Registration, the read guard and the transform preview, with the watcher and the reconcilers in this process."""
 
 import threading
 
 import pytest
 
 from controlplane.clusters.hub import verified_hub
+from controlplane.clusters.models import Cluster
 from controlplane.engine import queue
 from controlplane.engine.guard import GetWithoutWatch, Guard
 from controlplane.engine.registry import registry
@@ -12,11 +13,13 @@ from controlplane.engine.requests import set_watches
 from controlplane.engine.runner import runner
 from controlplane.engine.watcher import Watcher
 from controlplane.engine.watches import Subscription
+from controlplane.errors import Problem
 from controlplane.kube.client import Client, Scope
 from controlplane.kube.objects import CONFIG_MAP, SECRET
-from mirrors.models import Kind
+from mirrors.models import Kind, Source
+from mirrors.transforming import changed_paths
 from mirrors.watches import Mirrors, Sources
-from tests.mirrors.scene import define
+from tests.mirrors.scene import ENABLED, define, ours
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -92,3 +95,17 @@ def test_a_read_without_a_watch_is_reported_and_once_watched_a_change_is_heard(w
     hub.patch(kind, namespace, "ca", labels={"changed": name})
 
     eventually(lambda: ("ca", {"changed": name}) in Issuers.heard)
+
+
+def test_the_preview_of_a_transform_lists_paths_or_says_why_it_cannot(hub_in_process, hub):
+    verified_hub()
+    rules = """rules:
+      - {path: data.k, value: other, namespacePattern: prod}
+      - {path: data.k, template: '{{ .Nope }}', namespacePattern: broken}"""
+    hub.secret("default", "s", {"k": "v"}, labels=ENABLED, annotations=ours(target_namespaces="all", transform=rules))
+    kind = Kind.objects.create(identity=SECRET.identity, name=str(SECRET), plural=SECRET.plural)
+    source, cluster = Source.objects.create(kind=kind, namespace="default", name="s"), Cluster.objects.get()
+
+    assert [changed_paths(source, cluster, namespace) for namespace in ("prod", "dev")] == [["data.k"], []]
+    with pytest.raises(Problem, match="rule 2"):
+        changed_paths(source, cluster, "broken")

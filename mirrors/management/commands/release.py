@@ -15,15 +15,16 @@ from controlplane.kube.objects import Place, finalizers_of, place_of
 from controlplane.notation import counted
 from mirrors.models import Kind
 from mirrors.original import unmarked
+from mirrors.rules.dialects import DIALECTS
 from mirrors.rules.kinds import is_never_mirrored
-from mirrors.rules.marks import FINALIZER
 from mirrors.rules.scrub import scrub
 
 _TRIES = 5
+_FINALIZERS = {dialect.finalizer for dialect in DIALECTS.values()}
 
 
 class Command(base.Command):
-    help = "Before an uninstall: take mirrorplane's finalizer off every source. It deletes nothing."
+    help = "Before an uninstall: take every dialect's finalizer off all sources. It deletes nothing."
 
     def run(self, options: argparse.Namespace) -> None:
         self._failures: list[str] = []
@@ -41,7 +42,8 @@ class Command(base.Command):
         for kind, *_ in discover(hub).kinds.values():
             if kind.namespaced and not is_never_mirrored(kind):
                 try:
-                    held = [place_of(item) for item in hub.metadata(Scope(kind)) if FINALIZER in finalizers_of(item)]
+                    items = hub.metadata(Scope(kind))
+                    held = [place_of(item) for item in items if _FINALIZERS.intersection(finalizers_of(item))]
                 except ApiError as error:
                     held = []
                     self._failures += [f"{kind}: {error}"] if kind.identity in in_use else []
@@ -51,7 +53,7 @@ class Command(base.Command):
         live = None
         for tries_left in reversed(range(_TRIES)):
             try:
-                if (live := hub.get(kind, place)) and (patch := unmarked(live)):
+                if (live := hub.get(kind, place)) and (patch := unmarked(live, DIALECTS.values())):
                     hub.amend(kind, live, patch)
                 self.say(f"released {kind} {place}")
                 return True

@@ -1,0 +1,105 @@
+"""The mirrors that a change of documents would create, change and delete, by the reconciler's own planner."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from django.conf import settings
+
+from controlplane.clusters.hub import verified_hub
+from controlplane.console.documents.kinds import Change, Effect
+from controlplane.errors import Problem
+from controlplane.kube import objects as kube
+from controlplane.kube.client import Client
+from controlplane.kube.discovery import Discovery, discover
+from controlplane.kube.objects import KindName, Place, place_of
+from mirrors.catalog import choose
+from mirrors.foresight import Fate, Foresight
+from mirrors.models import MirrorPolicy, Source
+from mirrors.pulls import pullers_of
+from mirrors.reading import Reading, read
+from mirrors.rules.dialects import Metadata, spoken
+from mirrors.rules.documents import PolicySpec, SourceSpec
+from mirrors.rules.intent import Standing
+from mirrors.rules.policy import Policy
+from mirrors.watches import Sources
+
+
+def effects(policy_changes: Sequence[Change], source_changes: Sequence[Change]) -> Iterator[Effect | str]:
+    """Effects, and warnings as text. It only reads."""
+    manifests = dict(MirrorPolicy.objects.values_list("name", "manifest")) | {c.name: c.after for c in policy_changes}
+    hub = verified_hub()
+    preview = _Preview(hub, discover(hub), [_policy(manifest) for manifest in manifests.values() if manifest])
+    for change in policy_changes:
+        for manifest in filter(None, (change.before, change.after)):
+            yield from preview.add_granted_by(_policy(manifest))
+    for change in source_changes:
+        if change.before:
+            preview.declare(
+                SourceSpec.model_validate(change.before["spec"]), present=False, disowned="keep" in change.how
+            )
+    for change in source_changes:
+        if change.after:
+            preview.declare(SourceSpec.model_validate(change.after["spec"]), present=True)
+    yield from preview.effects()
+
+
+def _policy(manifest: kube.Object) -> Policy:
+    return PolicySpec.model_validate(manifest["spec"]).policy
+
+
+class _Preview:
+    def __init__(self, hub: Client, discovery: Discovery, policies: list[Policy]) -> None:
+        self._hub, self._discovery, self._policies = hub, discovery, policies
+        self._rows = {
+            (row.kind.identity, row.place): row for row in Source.objects.select_related("kind", "declaration")
+        }
+        self._sources: dict[tuple[str, Place], tuple[KindName, Standing]] = {}
+        self._foresight = Foresight(policies)
+
+    def add_granted_by(self, policy: Policy) -> Iterator[str]:
+        yield from (f"{name} is {why}" for name in policy.kinds if isinstance(why := self._served(name), str))
+        for (identity, place), row in self._rows.items():
+            if policy.grants_kind(row.kind.served):
+                self._sources.setdefault((identity, place), (row.kind.served, row.standing))
+        for versions in self._discovery.kinds.values():
+            if policy.grants_kind(versions[0]) and not isinstance(kind := self._served(versions[0]), str):
+                try:
+                    marked = list(self._sources_of(kind))
+                except Problem as problem:
+                    yield f"{kind}: {problem}"
+                    continue
+                for place in marked:
+                    self._sources.setdefault((kind.identity, place), (kind, Standing()))
+
+    def declare(self, spec: SourceSpec, *, present: bool, disowned: bool = False) -> None:
+        key = spec.source.kind.identity, spec.source.place
+        standing = self._rows[key].standing if key in self._rows else Standing()
+        declared = spec.options if present else None
+        self._sources[key] = spec.source.kind, replace(standing, declared=declared, known=True, disowned=disowned)
+
+    def effects(self) -> Iterator[Effect | str]:
+        for (_, place), (name, standing) in sorted(self._sources.items(), key=lambda item: item[0]):
+            try:
+                if isinstance(kind := self._served(name), str):
+                    raise Problem(f"its kind is {kind}")
+                yield from self._of_source(read(self._hub, kind, place, standing))
+            except Problem as problem:
+                yield f"{name} {place}: {problem}"
+
+    def _sources_of(self, kind: kube.Kind) -> Iterator[Place]:
+        dialects = spoken(settings.DIALECTS, kind)
+        for watch in Sources.of_kind(kind):
+            for item in self._hub.metadata(watch.scope):
+                if any(dialect.claims(Metadata.of(item)) for dialect in dialects):
+                    yield place_of(item)
+
+    def _served(self, name: KindName) -> kube.Kind | str:
+        has_sources = any(identity == name.identity for identity, _ in self._rows)
+        return choose(name, self._discovery, self._policies, has_sources=has_sources)
+
+    def _of_source(self, reading: Reading) -> Iterator[Effect | str]:
+        for each in self._foresight.of(reading, pullers_of(reading.kind.identity, reading.place)):
+            if isinstance(each, str):
+                yield each
+            elif each.fate is not Fate.KEEP:
+                yield Effect(each.fate.value, f"{reading.kind} {each.place}", each.cluster, each.reason)

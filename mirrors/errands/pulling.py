@@ -1,0 +1,35 @@
+"""Filling an object that asks for a source's data."""
+
+from django.utils import timezone
+
+from controlplane.kube.objects import Object
+from mirrors.errands.base import Errand
+from mirrors.rules.kinds import data_keys
+from mirrors.rules.marks import Copied
+from mirrors.rules.pulling import filling
+from mirrors.rules.records import MirrorState, Occupant, Record
+
+
+class Fill(Errand):
+    """It always looks first: the object bears no mark of ours, and only it can say whether it still asks."""
+
+    def attempt(self) -> Record:
+        return self.after_a_look(self._fill)
+
+    def _fill(self, live: Object | None) -> Record:
+        finding, intent = self.job.claimant.judge(live), self.job.reading.intent
+        if finding.occupant is Occupant.RIVAL:
+            return self.record.settled(MirrorState.CONFLICT, finding.reason)
+        if not live or finding.occupant is not Occupant.PULLER:
+            return self.record.settled(MirrorState.PENDING, "it no longer pulls")
+        assert intent.content
+        assert intent.dialect
+        given = Copied.parse(self.record.copied).fields if self.record.copied else None
+        operations = filling(self.kind, intent.content.payload, live, intent.dialect.own_keys(live, given))
+        if operations:
+            self.prepare_to_change()
+            self.observe(self.client.patch(self.kind, self.place, self.record.version, operations))
+            self.record = self.record._replace(written_at=timezone.now())
+        keys = Copied(fields=data_keys(intent.content.payload))
+        record = self.record._replace(digest=intent.content.digest, copied=str(keys)).settled(MirrorState.SYNCED)
+        return self.counting_repairs(record, live) if operations else record

@@ -1,0 +1,50 @@
+"""Turning what the watcher sees of objects that may be sources into due rows."""
+
+from collections.abc import Iterable, Mapping
+
+from django.conf import settings
+from django.db import transaction
+from django.utils import timezone
+
+from controlplane.engine.queue import mark_due
+from controlplane.engine.watches import Change
+from controlplane.kube.objects import Place
+from controlplane.kube.watch import Sighting
+from mirrors.doubts import may_be_echo, near
+from mirrors.models import Kind, Source
+from mirrors.rules.dialects import Dialect, Metadata, spoken
+
+
+def notice(kind: Kind, changes: Mapping[Place, Change]) -> Iterable[Change]:
+    """Wake each source that is no longer as its row says, and give a row to each new one. Returns those put off."""
+    put_off, due, unknown = [], [], dict(changes)
+    rows = near(kind.sources.all(), changes).values_list("pk", "version", "lease", "namespace", "name")
+    for pk, version, lease, namespace, name in rows:
+        change = unknown.pop(Place(namespace, name), None)
+        if not change or (change.seen.version == version and not change.seen.gone):
+            continue
+        if may_be_echo(change, lease):
+            put_off.append(change)
+        else:
+            due.append(pk)
+    if due:
+        with transaction.atomic():
+            Source.objects.filter(pk__in=due, noticed_at=None).update(noticed_at=timezone.now())
+            mark_due(Source.objects.filter(pk__in=due))
+    dialects = spoken(settings.DIALECTS, kind.served)
+    for change in unknown.values():
+        _consider(kind, change.seen, dialects)
+    return put_off
+
+
+def _consider(kind: Kind, seen: Sighting, dialects: list[Dialect]) -> None:
+    claiming = next((each for each in dialects if each.claims(Metadata(seen.labels, seen.annotations))), None)
+    if claiming and not seen.gone:
+        values = {"dialect": claiming.name, "noticed_at": timezone.now()}
+    elif not claiming and (seen.gone or seen.terminating) and any(each.label in seen.labels for each in dialects):
+        # No source, but worth a look: it may wait for a finalizer, or have traded its label for another dialect's.
+        values = {"known": False}
+    else:
+        return
+    with transaction.atomic():
+        mark_due(Source.objects.get_or_create(kind=kind, **seen.place._asdict(), defaults=values)[0])

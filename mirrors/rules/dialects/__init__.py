@@ -1,0 +1,56 @@
+"""Each tool's annotations, turned into our one options type. Nothing outside this package tells one from another."""
+
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+from controlplane.kube.objects import KindName, Place
+from mirrors.rules import marks
+from mirrors.rules.dialects.base import UNNAMED, Dialect, Metadata
+from mirrors.rules.dialects.kubemirror import Kubemirror
+from mirrors.rules.dialects.native import Native
+from mirrors.rules.dialects.reflector import Reflector
+from mirrors.rules.dialects.replicator import Replicator
+
+__all__ = [
+    "DIALECTS",
+    "NATIVE",
+    "UNNAMED",
+    "Dialect",
+    "Link",
+    "Metadata",
+    "copy_link",
+    "dialect_of",
+    "pull_link",
+    "spoken",
+]
+
+NATIVE = Native()
+DIALECTS = {dialect.name: dialect for dialect in (NATIVE, Kubemirror(), Reflector(), Replicator())}
+
+
+class Link(NamedTuple):
+    """The source that an object names, and in which dialect."""
+
+    source: Place
+    dialect: Dialect
+
+
+def spoken(names: Collection[str], kind: KindName) -> list[Dialect]:
+    """The dialects among `names` that are for this kind. Ours comes first, and is always on."""
+    return [each for each in DIALECTS.values() if (each is NATIVE or each.name in names) and each.is_for(kind)]
+
+
+def dialect_of(written: Collection[str]) -> Dialect:
+    """Whose options these are."""
+    return next((each for each in DIALECTS.values() if any(key.startswith(each.prefix) for key in written)), NATIVE)
+
+
+def copy_link(dialects: Iterable[Dialect], metadata: Metadata) -> Link | None:
+    """If another tool made this object."""
+    return next((Link(source, each) for each in dialects if (source := each.copy_of(metadata))), None)
+
+
+def pull_link(dialects: Iterable[Dialect], namespace: str, metadata: Metadata) -> Link | None:
+    """If this object asks to be filled. A mirror never does."""
+    links = (Link(source, each) for each in dialects if (source := each.pulls_from(namespace, metadata.annotations)))
+    return None if marks.is_mirror(metadata.labels) else next(links, None)

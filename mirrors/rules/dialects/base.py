@@ -1,0 +1,91 @@
+"""What a dialect must be able to say."""
+
+from collections.abc import Callable, Mapping
+from typing import ClassVar, NamedTuple, TypeVar
+
+from controlplane.kube.objects import KindName, Object, Place, annotations_of, is_dns_label, is_object_name, labels_of
+from mirrors.rules.wishes import Options, read_option
+
+T = TypeVar("T")
+Strings = Mapping[str, str]
+# The source of a copy that doesn't name it.
+UNNAMED = Place("", "")
+
+
+class Metadata(NamedTuple):
+    labels: Strings
+    annotations: Strings
+
+    @staticmethod
+    def of(item: Object) -> "Metadata":
+        return Metadata(labels_of(item), annotations_of(item))
+
+
+class Dialect:
+    """One tool's way of marking sources and copies."""
+
+    name: ClassVar[str]
+    prefix: ClassVar[str]
+    # The labels of its sources and of its copies. Without one, they can only be found among the whole kind.
+    label: ClassVar[str] = ""
+    copy_label: ClassVar[str] = ""
+    # What is written to its sources, if anything.
+    finalizer: ClassVar[str] = ""
+    sync_status: ClassVar[str] = ""
+    # The identities of the kinds that it is for, if not all.
+    kinds: ClassVar[frozenset[str] | None] = None
+
+    def is_for(self, kind: KindName) -> bool:
+        return self.kinds is None or kind.identity in self.kinds
+
+    def claims(self, metadata: Metadata) -> bool:
+        """Whether this is a source. A switch that can't be read says yes, so that it refuses and deletes nothing."""
+        raise NotImplementedError
+
+    def written(self, annotations: Strings) -> dict[str, str]:
+        """Its options, unread. One that means what ours does has our name, and the others keep their prefix."""
+        raise NotImplementedError
+
+    def parse(self, written: Strings) -> Options:
+        """Raises `BadOption`."""
+        raise NotImplementedError
+
+    def marks(self, source: Place, uid: str) -> Metadata:
+        """What mirrors get beside our own marks, so that the tool would know them again."""
+        return Metadata({}, {})
+
+    def copy_of(self, metadata: Metadata) -> Place | None:
+        """The source, if this is a copy that the tool made."""
+        return None
+
+    def pulls_from(self, namespace: str, annotations: Strings) -> Place | None:
+        """The source, if this object asks to be filled from one."""
+        return None
+
+    def was_filled(self, annotations: Strings) -> bool:
+        """Whether the tool has ever given data to this object that pulls."""
+        return False
+
+    def own_keys(self, live: Object, given: frozenset[str] | None) -> frozenset[str]:
+        """The data keys of a copy that are its owner's, and so must stay. `given` are those that we wrote, if known."""
+        return frozenset()
+
+    def _kept(self, annotations: Strings, *options: str) -> dict[str, str]:
+        return {key: annotations[key] for option in options if (key := self.prefix + option) in annotations}
+
+    def _read(self, written: Strings, option: str, parse: Callable[[str], T], default: str = "") -> T:
+        return read_option(self.prefix + option, written.get(self.prefix + option, "").strip() or default, parse)
+
+    def _is_off(self, annotations: Strings, option: str) -> bool:
+        return annotations.get(self.prefix + option, "").strip().lower() in ("", "false")
+
+
+def is_true(strings: Strings, key: str) -> bool:
+    return strings.get(key, "").strip().lower() == "true"
+
+
+def reference(text: str, home: str = "") -> Place | None:
+    """`NAMESPACE/NAME`, or a bare name in `home`."""
+    namespace, _, name = text.strip().rpartition("/")
+    place = Place(namespace or home, name)
+    return place if is_dns_label(place.namespace) and is_object_name(name) else None

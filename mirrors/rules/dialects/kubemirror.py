@@ -1,0 +1,50 @@
+"""kubemirror. Its options are some of ours, with other defaults."""
+
+from dataclasses import replace
+
+from controlplane.kube.objects import Place
+from controlplane.notation import parse_boolean
+from mirrors.rules import marks
+from mirrors.rules.dialects.base import Dialect, Metadata, Strings, is_true, reference
+from mirrors.rules.wishes import BadOption, Options, read_options
+
+_DEFAULTS = {"recreate-on-immutable-change": "false", "transform-strict": "false"}
+_AS_OURS = ("target-namespaces", "paused", "max-targets", "transform", *_DEFAULTS)
+
+
+class Kubemirror(Dialect):
+    name = "kubemirror"
+    prefix = marks.KUBEMIRROR
+    label = prefix + "enabled"
+    copy_label = prefix + "mirror"
+    finalizer = prefix + "finalizer"
+    sync_status = prefix + "sync-status"
+
+    def claims(self, metadata: Metadata) -> bool:
+        labels, annotations = metadata
+        excluded = is_true(annotations, self.prefix + "exclude")
+        return is_true(labels, self.label) and not (self._is_off(annotations, "sync") or excluded)
+
+    def written(self, annotations: Strings) -> dict[str, str]:
+        shared = {key.removeprefix(self.prefix): text for key, text in self._kept(annotations, *_AS_OURS).items()}
+        return self._kept(annotations, "sync", "exclude") | shared
+
+    def parse(self, written: Strings) -> Options:
+        for switch in ("sync", "exclude"):
+            self._read(written, switch, parse_boolean, "false")
+        try:
+            options = read_options(_DEFAULTS | {key: text for key, text in written.items() if key in _AS_OURS})
+        except BadOption as error:
+            raise BadOption(self.prefix + error.option, error.cause) from None
+        return replace(options, consent_labels=(marks.ALLOW_MIRRORS, self.prefix + "allow-mirrors"))
+
+    def marks(self, source: Place, uid: str) -> Metadata:
+        labels = {"managed-by": "kubemirror", "mirror": "true"}
+        annotations = {"source-namespace": source.namespace, "source-name": source.name, "source-uid": uid}
+        return Metadata(*({self.prefix + key: value for key, value in part.items()} for part in (labels, annotations)))
+
+    def copy_of(self, metadata: Metadata) -> Place | None:
+        labels, annotations = metadata
+        if labels.get(self.prefix + "managed-by") != "kubemirror" or not is_true(labels, self.copy_label):
+            return None
+        return reference("/".join(annotations.get(f"{self.prefix}source-{part}", "") for part in Place._fields))

@@ -1,0 +1,48 @@
+"""Objects that pull. Each belongs to its owner: only its data is written, and it is never deleted."""
+
+from collections.abc import Iterable, Mapping
+
+from controlplane.kube.namespaces import NamespaceFacts
+from controlplane.kube.objects import KindName, Object, Place
+from controlplane.names import AUTO_IMPORT_SECRET
+from mirrors.rules.dialects import Dialect
+from mirrors.rules.kinds import DATA_FIELDS, PULLED_FIELDS
+from mirrors.rules.policy import Grant, Permit, Policy
+from mirrors.rules.targets import Miss, Targeting
+
+
+def pull_grants(
+    pullers: Mapping[Place, str],
+    dialect: Dialect,
+    targeting: Targeting,
+    policies: Iterable[Policy],
+    kind: KindName,
+    namespaces: Mapping[str, NamespaceFacts],
+) -> dict[Place, Grant]:
+    """`pullers` has the dialect in which each asks. It takes the source's consent in that dialect, and a policy."""
+    permit, grants = Permit(policies, kind, targeting.source.namespace, targeting.cluster_labels), {}
+    for place, asks_in in pullers.items():
+        if not (namespace := namespaces.get(place.namespace)) or namespace.terminating:
+            continue
+        if asks_in != dialect.name:
+            grants[place] = Grant(f"it pulls in the {asks_in} dialect, but the source follows the {dialect.name} one")
+        elif miss := targeting.pull_miss(namespace):
+            grants[place] = Grant(miss.value)
+        elif place.name == AUTO_IMPORT_SECRET:
+            grants[place] = Grant(Miss.IMPORTS.value)
+        else:
+            grants[place] = permit.grant(place.namespace)
+    return grants
+
+
+def filling(kind: KindName, payload: Object, live: Object, own_keys: frozenset[str]) -> list[Object]:
+    """The JSON Patch that gives `live` the data of `payload`, and spares `own_keys`. Empty if it has it."""
+    given = {key for field in DATA_FIELDS for key in payload.get(field) or ()}
+    operations: list[Object] = []
+    for field in PULLED_FIELDS[kind.identity]:
+        wanted, present = payload.get(field) or None, live.get(field) or None
+        if field in DATA_FIELDS and present:
+            wanted = {key: present[key] for key in (own_keys - given) & present.keys()} | (wanted or {}) or None
+        if wanted != present:
+            operations.append({"op": "add", "path": f"/{field}", "value": wanted})
+    return operations

@@ -1,0 +1,1 @@
+"""Transforms: rules that make each mirror differ from its source."""

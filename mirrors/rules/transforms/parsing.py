@@ -1,0 +1,174 @@
+"""Reading the `transform` option. No error quotes a rule's value, which may be a Secret's."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, TypeVar
+
+import yaml
+from yaml.constructor import SafeConstructor
+
+from controlplane.errors import did_you_mean
+from controlplane.notation import parse_boolean
+from mirrors.rules.marks import MIRRORING_PREFIXES
+from mirrors.rules.patterns import NamespaceList
+from mirrors.rules.transforms.paths import Path, parse_path, spelled
+from mirrors.rules.transforms.templates import Template, parse_template
+
+MOST_RULES = 50
+MOST_BYTES = 10 * 1024
+MOST_DEPTH = 32
+METADATA_MAPS = ("metadata.labels", "metadata.annotations")
+DATA_MAPS = ("data", "stringData", "binaryData")
+
+T = TypeVar("T")
+
+
+class Action(StrEnum):
+    VALUE = "value"
+    TEMPLATE = "template"
+    MERGE = "merge"
+    DELETE = "delete"
+
+
+_KEYS = ("path", "namespacePattern", *map(str, Action))
+
+
+@dataclass(frozen=True, repr=False)
+class Rule:
+    number: int
+    action: Action
+    path: Path
+    # The path as a Secret or a ConfigMap reads it.
+    data_path: Path
+    namespaces: NamespaceList | None
+    # What `value` or `merge` gives: with YAML's types, and for places that hold only text, as it was typed.
+    typed: Any = None
+    text: Any = None
+    template: Template | None = None
+    # Why it fails wherever it is applied, if it does.
+    flaw: str = ""
+
+    def __str__(self) -> str:
+        return f"rule {self.number} ({self.action} {spelled(self.data_path)})"
+
+
+def parse_rules(text: str) -> tuple[Rule, ...]:
+    """Raises ValueError."""
+    if len(text.encode()) > MOST_BYTES:
+        raise ValueError(f"it is larger than {MOST_BYTES // 1024} KiB")
+    if (root := _compose(text)) is None:
+        return ()
+    if isinstance(root, yaml.MappingNode) and (entries := _entries(root)).keys() == {"rules"}:
+        root = entries["rules"]
+    if not isinstance(root, yaml.SequenceNode):
+        raise ValueError('expected "rules:" with a list, and nothing else')
+    if len(root.value) > MOST_RULES:
+        raise ValueError(f"it has more than {MOST_RULES} rules")
+    rules = []
+    for number, node in enumerate(root.value, 1):
+        try:
+            rules.append(_rule(number, node))
+        except ValueError as error:
+            raise ValueError(f"rule {number}, line {node.start_mark.line + 1}: {error}") from None
+    return tuple(rules)
+
+
+def _compose(text: str) -> yaml.Node | None:
+    try:
+        depth = 0
+        for event in yaml.parse(text, yaml.CSafeLoader):
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if depth > MOST_DEPTH:
+                raise ValueError(f"it is nested more than {MOST_DEPTH} deep")
+            if isinstance(event, yaml.AliasEvent) or getattr(event, "tag", None):
+                line = event.start_mark.line + 1 if event.start_mark else 1
+                raise ValueError(
+                    f"line {line}: put quotes around text that starts with * or !; YAML reads it otherwise"
+                )
+        root: yaml.Node | None = yaml.compose(text, yaml.CSafeLoader)
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        raise ValueError(f"line {mark.line + 1}, column {mark.column + 1}: {error.problem}" if mark else "") from None
+    except yaml.YAMLError:
+        raise ValueError("it has control characters") from None
+    return root
+
+
+def _rule(number: int, node: yaml.Node) -> Rule:
+    entries = _entries(node)
+    actions = [action for action in Action if action in entries]
+    if Action.DELETE in actions and not _read(entries, "delete", parse_boolean):
+        actions.remove(Action.DELETE)
+    unknown = next((key for key in entries if key not in _KEYS), None)
+    flaw = "" if unknown is None else f"it has an unknown field{did_you_mean(unknown, _KEYS)}"
+    if len(actions) != 1 or "path" not in entries:
+        raise ValueError(flaw or "it needs a path, and exactly one of value, template, merge and delete: true")
+    action = actions[0]
+    if flaw and action is Action.DELETE:
+        raise ValueError(flaw)  # Skipping it would hand out what it withholds.
+    data_path = _read(entries, "path", lambda text: parse_path(text.strip(), METADATA_MAPS + DATA_MAPS))
+    try:
+        path = _read(entries, "path", lambda text: parse_path(text.strip(), METADATA_MAPS))
+    except ValueError:
+        path = data_path
+    typed, text = (_value(entries[action], as_text=as_text) for as_text in (False, True))
+    if action is Action.MERGE and not isinstance(typed, dict):
+        raise ValueError("merge: expected a map")
+    if action is Action.VALUE and typed is None:
+        raise ValueError('value: it is empty; write "" for empty text, or delete: true')
+    for touched in [(*path, key) for key in typed] if action is Action.MERGE else [path]:
+        _check_allowed(touched)
+    namespaces = _read(entries, "namespacePattern", _namespaces) if "namespacePattern" in entries else None
+    template = _read(entries, "template", parse_template) if action is Action.TEMPLATE else None
+    return Rule(number, action, path, data_path, namespaces, typed, text, template, flaw)
+
+
+def _check_allowed(path: Path) -> None:
+    if path[0] in ("apiVersion", "kind", "status") or isinstance(path[0], int):
+        raise ValueError(f"no rule may touch {spelled(path[:1])}")
+    if path[0] == "metadata" and (len(path) != 3 or spelled(path[:2]) not in METADATA_MAPS):
+        raise ValueError(f"no rule may touch {spelled(path)}; of the metadata, only single labels and annotations")
+    if path[0] == "metadata" and str(path[2]).startswith(MIRRORING_PREFIXES):
+        raise ValueError(f"no rule may touch {path[2]}, which steers mirroring")
+
+
+def _namespaces(text: str) -> NamespaceList | None:
+    listed = NamespaceList.parse(text)
+    if listed.all_labeled:
+        raise ValueError("it takes names and globs")
+    if not listed.included:
+        return NamespaceList.parse(f"*, {text}") if listed.excluded else None
+    return listed
+
+
+def _read(entries: dict[str, yaml.Node], key: str, parse: Callable[[str], T]) -> T:
+    try:
+        if not isinstance(entries[key], yaml.ScalarNode):
+            raise ValueError("expected text; put quotes around it")
+        return parse(entries[key].value)
+    except ValueError as error:
+        raise ValueError(f"{key}: {error}") from None
+
+
+def _entries(node: yaml.Node) -> dict[str, yaml.Node]:
+    if not isinstance(node, yaml.MappingNode) or not all(isinstance(key, yaml.ScalarNode) for key, _ in node.value):
+        raise ValueError("expected a map with plain keys; put quotes around text that starts with {")
+    entries = {key.value: value for key, value in node.value}
+    if len(entries) < len(node.value):
+        raise ValueError("a key is there twice")
+    return entries
+
+
+def _value(node: yaml.Node, *, as_text: bool) -> Any:
+    if isinstance(node, yaml.MappingNode):
+        return {key: _value(value, as_text=as_text) for key, value in _entries(node).items()}
+    if isinstance(node, yaml.SequenceNode):
+        return [_value(item, as_text=as_text) for item in node.value]
+    if as_text or node.tag.rpartition(":")[2] not in ("null", "bool", "int", "float") or ":" in node.value:
+        return node.value
+    try:
+        value = SafeConstructor().construct_object(node)
+    except ValueError:
+        return node.value
+    return value if value is None or abs(value) < 2**63 else node.value

@@ -1,0 +1,90 @@
+"""Paths into an object, such as `spec.ports[0].name` and `data["tls.crt"]`, and changing what is at their end."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from mirrors.rules.transforms.functions import RuleFailed
+
+MOST_STEPS = 32
+ABSENT: Any = object()
+
+Path = tuple[str | int, ...]
+
+_PLAIN_KEY = re.compile(r"""[^.\[\]"'\s]+""")
+_STEP = re.compile(
+    rf"""
+    (?:^|\.) (?P<plain>{_PLAIN_KEY.pattern})
+    | \.?\[ (?: (?P<index>[0-9]{{1,6}}) | "(?P<double>[^"]+)" | '(?P<single>[^']+)' ) \]
+    """,
+    re.VERBOSE,
+)
+
+
+def parse_path(text: str, flat: tuple[str, ...]) -> Path:
+    """Under the maps in `flat`, which hold only text, the rest of the path is one key."""
+    for parent in flat:
+        if text.startswith(f"{parent}.") and re.fullmatch(r"[-./\w]+", key := text[len(parent) + 1 :]):
+            return (*parent.split("."), key)
+    steps: list[str | int] = []
+    position = 0
+    while position < len(text) or not steps:
+        if not (match := _STEP.match(text, position)):
+            raise ValueError(f'at character {position + 1}: expected .KEY, [N] or ["KEY"]')
+        steps.append(int(match["index"]) if match["index"] else match[str(match.lastgroup)])
+        position = match.end()
+    if len(steps) > MOST_STEPS:
+        raise ValueError(f"it has more than {MOST_STEPS} steps")
+    return tuple(steps)
+
+
+def spelled(path: Path) -> str:
+    return "".join(
+        f"[{step}]" if isinstance(step, int) else f".{step}" if _PLAIN_KEY.fullmatch(step) else f'["{step}"]'
+        for step in path
+    ).removeprefix(".")
+
+
+def changed(item: Any, path: Path, change: Callable[[Any], Any], done: int = 0) -> Any:
+    """A copy of `item` with `change` applied at `path`. It shares the rest. Missing maps are made on the way."""
+    if done == len(path):
+        return change(item)
+    step = path[done]
+    if isinstance(step, int):
+        if not (isinstance(item, list) and step < len(item)):
+            raise RuleFailed(f"{spelled(path[:done])} is not a list with an item {step}")
+        return [*item[:step], changed(item[step], path, change, done + 1), *item[step + 1 :]]
+    mapping = {} if item is ABSENT or item is None else item
+    if not isinstance(mapping, dict):
+        raise RuleFailed(f"{spelled(path[:done])} is not a map")
+    return mapping | {step: changed(mapping.get(step, ABSENT), path, change, done + 1)}
+
+
+def without(item: Any, path: Path, done: int = 0) -> Any:
+    """The same, less what is at `path`. That nothing is there is no failure, but a path that misreads a list is."""
+    step, is_last = path[done], done == len(path) - 1
+    if isinstance(item, list) and isinstance(step, int):
+        kept = [] if is_last else [without(each, path, done + 1) for each in item[step : step + 1]]
+        return [*item[:step], *kept, *item[step + 1 :]]
+    if isinstance(item, dict) and isinstance(step, str):
+        if is_last or step not in item:
+            return {key: value for key, value in item.items() if key != step}
+        return item | {step: without(item[step], path, done + 1)}
+    if item is None:
+        return None
+    raise RuleFailed(f"{spelled(path[:done])} is not a {'list' if isinstance(step, int) else 'map'}")
+
+
+def differences(before: Any, after: Any, path: Path = ()) -> Iterator[Path]:
+    if before == after:
+        return
+    if all(side is ABSENT or isinstance(side, dict) for side in (before, after)) and {} not in (before, after):
+        before, after = ({} if side is ABSENT else side for side in (before, after))
+    if isinstance(before, dict) and isinstance(after, dict):
+        for key in sorted(before.keys() | after.keys()):
+            yield from differences(before.get(key, ABSENT), after.get(key, ABSENT), (*path, key))
+    elif isinstance(before, list) and isinstance(after, list) and len(before) == len(after):
+        for index, pair in enumerate(zip(before, after, strict=True)):
+            yield from differences(pair[0], pair[1], (*path, index))
+    else:
+        yield path

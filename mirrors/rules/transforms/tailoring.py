@@ -1,0 +1,145 @@
+"""Applying one source's rules for each of its targets."""
+
+import base64
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+from controlplane.kube.objects import SECRET, Object, Place
+from mirrors.rules.content import Content, Hub
+from mirrors.rules.kinds import DATA_KINDS, is_refused_secret
+from mirrors.rules.transforms.functions import RuleFailed
+from mirrors.rules.transforms.parsing import DATA_MAPS, Action, Rule
+from mirrors.rules.transforms.paths import ABSENT, Path, changed, differences, spelled, without
+from mirrors.rules.transforms.templates import Fields
+
+
+class Target(NamedTuple):
+    cluster: str
+    namespace: str
+
+
+class _Edit(NamedTuple):
+    """A rule as it comes out for one target."""
+
+    rule: Rule
+    value: Any = None
+    failure: str = ""
+
+
+@dataclass(frozen=True, repr=False)
+class Tailor:
+    base: Content
+    rules: Sequence[Rule]
+    strict: bool
+    source: Place
+    # The source's, for templates.
+    labels: Mapping[str, str]
+    annotations: Mapping[str, str]
+    hub: Hub
+
+    def digest(self, target: Target) -> str:
+        """That of `content`, without the cost of making it. A rule for other targets doesn't change it."""
+        return self._digest(list(self._edits(target)))
+
+    def content(self, target: Target) -> Content:
+        """Raises `RuleFailed`."""
+        edits, item, skipped = list(self._edits(target)), self._item, []
+        for edit in edits:
+            try:
+                item = self._applied(item, edit)
+            except RuleFailed as failure:
+                if self.strict:
+                    raise RuleFailed(f"transform: {edit.rule}: {failure}") from None
+                skipped.append(f"transform: {edit.rule} is skipped: {failure}")
+        if is_refused_secret(self.base.kind, item):
+            raise RuleFailed(f"transform: Secrets of type {item['type']} are never mirrored")
+        return self.base.altered(item, self._digest(edits), "; ".join(skipped))
+
+    def changed_paths(self, target: Target) -> list[str]:
+        before, after = self._item, self.content(target).alterable()
+        return [spelled(path) for path in differences(before, after)]
+
+    def values(self, target: Target) -> Iterator[str]:
+        """What the rules write there, which an error must not quote."""
+        for edit in self._edits(target):
+            yield from _texts(edit.value)
+
+    @cached_property
+    def _item(self) -> Object:
+        return self.base.alterable()
+
+    def _digest(self, edits: list[_Edit]) -> str:
+        if not edits:
+            return self.base.digest
+        effects = [[str(edit.rule), edit.value, edit.failure] for edit in edits]
+        return self.hub.digest([self.base.digest, self.strict, effects])
+
+    def _edits(self, target: Target) -> Iterator[_Edit]:
+        fields: Fields = {
+            "TargetNamespace": target.namespace,
+            "TargetName": self.base.name,
+            "TargetCluster": target.cluster,
+            "SourceNamespace": self.source.namespace,
+            "SourceName": self.source.name,
+            "Labels": self.labels,
+            "Annotations": self.annotations,
+        }
+        for rule in self.rules:
+            if rule.namespaces and target.namespace not in rule.namespaces:
+                continue
+            try:
+                written = rule.text if self._holds_text(rule) else rule.typed
+                yield _Edit(rule, rule.template(fields) if rule.template else written, rule.flaw)
+            except RuleFailed as failure:
+                yield _Edit(rule, failure=str(failure))
+
+    @cached_property
+    def _has_data(self) -> bool:
+        return self.base.kind.identity in DATA_KINDS
+
+    def _holds_text(self, rule: Rule) -> bool:
+        return rule.path[0] == "metadata" or (self._has_data and rule.path[0] in DATA_MAPS)
+
+    def _applied(self, item: Object, edit: _Edit) -> Object:
+        rule, value = edit.rule, edit.value
+        if edit.failure:
+            raise RuleFailed(edit.failure)
+        path = rule.data_path if self._has_data else rule.path
+        if self._has_data and path[0] == "stringData":
+            path = ("data", *path[1:])
+        if rule.action is Action.DELETE:
+            # Whoever withholds a key may not know that a ConfigMap has it under binaryData.
+            twin = self._has_data and path[0] == "data" and len(path) == 2
+            return dict(without(without(item, ("binaryData", path[1])) if twin else item, path))
+        if self._holds_text(rule):
+            value = self._as_text(path, value)
+        change = partial(_merged, path, value) if rule.action is Action.MERGE else lambda _: value
+        return dict(changed(item, path, change))
+
+    def _as_text(self, path: Path, value: Any) -> Any:
+        """`value`, checked and encoded for a map that holds only text, or for one of its keys."""
+        depth = len(path) - (path[0] == "metadata")
+        if depth == 1 and isinstance(value, dict):
+            return {key: self._as_text((*path, key), each) for key, each in value.items()}
+        if depth != 2 or not isinstance(value, str):
+            raise RuleFailed("this map has one text for each key")
+        is_encoded = path[0] == "data" and self.base.kind.identity == SECRET.identity
+        return base64.b64encode(value.encode()).decode() if is_encoded else value
+
+
+def _merged(path: Path, additions: Object, present: Any) -> Object:
+    if present is ABSENT or present is None:
+        return additions
+    if not isinstance(present, dict):
+        raise RuleFailed(f"{spelled(path)} is not a map")
+    return present | additions
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _texts(each)
+    elif isinstance(value, str):
+        yield value

@@ -1,0 +1,133 @@
+"""What `serve` would do to the hub as it is, and which existing copies it would leave behind. It only reads."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from django.conf import settings
+
+from controlplane.errors import Problem
+from controlplane.kube import objects as kube
+from controlplane.kube.client import Client
+from controlplane.kube.discovery import discover
+from controlplane.kube.errors import ApiError
+from controlplane.kube.objects import Place
+from controlplane.names import CLUSTER_LABEL, HUB
+from mirrors.catalog import choose, policies
+from mirrors.foresight import Fate, Foresight, Prospect
+from mirrors.inventory import Copy, Inventory
+from mirrors.models import Source
+from mirrors.reading import read, this_hub
+from mirrors.rules.dialects import spoken
+from mirrors.rules.documents import API_VERSION
+from mirrors.rules.intent import Mode, Standing
+
+REFUSE, WAIT, LEAVE, ABANDON = "refuse", "wait", "leave", "abandon"
+_UNWRITTEN = (Fate.DENY, Fate.CONFLICT, Fate.FAIL)
+
+
+class Line(NamedTuple):
+    action: str
+    kind: str
+    place: Place
+    cluster: str = HUB
+    reason: str = ""
+
+
+@dataclass
+class _Outlook:
+    """What comes of one kind's sources."""
+
+    # The places in the hub that are looked after, or would be but for a pause.
+    tended: set[Place] = field(default_factory=set)
+    paused: set[Place] = field(default_factory=set)
+    # Why a source, or a place, is not.
+    halted: dict[Place, str] = field(default_factory=dict)
+    hindered: dict[Place, str] = field(default_factory=dict)
+
+
+class Survey:
+    def __init__(self, client: Client, hub_uid: str) -> None:
+        self.lines: list[Line] = []
+        self.warnings: list[str] = []
+        # Whether a granted kind could not be listed.
+        self.is_partial = False
+        self._client, self._hub, self._policies = client, this_hub(hub_uid), policies()
+        self._foresight = Foresight(self._policies)
+        self._ungranted: dict[tuple[str, str, bool], list[Prospect]] = defaultdict(list)
+        discovery = discover(client)
+        for name, *_ in discovery.kinds.values():
+            if not isinstance(kind := choose(name, discovery, self._policies, has_sources=True), str):
+                self._add_kind(kind)
+
+    def needed_policies(self) -> Iterator[kube.Object]:
+        """The narrowest that grant what is denied now."""
+        for (kind, home, adopts), prospects in sorted(self._ungranted.items()):
+            clusters = sorted({each.cluster for each in prospects})
+            spec: kube.Object = {
+                "kinds": [kind],
+                "sourceNamespaces": [home],
+                "targetNamespaces": sorted({each.place.namespace for each in prospects}),
+            }
+            spec |= {"targetClusters": f"{CLUSTER_LABEL} in ({', '.join(clusters)})"} if clusters != [HUB] else {}
+            spec |= {"allowAdopt": True} if adopts else {}
+            name = f"{home}-{self._hub.digest(spec)[:8]}"
+            yield {"apiVersion": API_VERSION, "kind": "MirrorPolicy", "metadata": {"name": name}, "spec": spec}
+
+    def _add_kind(self, kind: kube.Kind) -> None:
+        try:
+            inventory = Inventory(self._client, kind, self._hub.uid)
+        except ApiError as error:
+            if any(policy.grants_kind(kind) for policy in self._policies):
+                self.is_partial = True
+                self.warnings.append(f"{kind} can't be listed, so nothing is known of it: {error}")
+            return
+        rows = Source.objects.filter(kind__identity=kind.identity).select_related("declaration")
+        standings = dict.fromkeys(inventory.mirrors, Standing(known=False)) | {row.place: row.standing for row in rows}
+        on, outlook = spoken(settings.DIALECTS, kind), _Outlook()
+        for place, claiming in inventory.sources.items():
+            if set(claiming) & set(on):
+                standings.setdefault(place, Standing())
+            elif place not in standings:
+                outlook.halted[place] = f"add {claiming[0].name} to MIRRORPLANE_DIALECTS"
+                self.lines.append(Line(LEAVE, str(kind), place, reason=outlook.halted[place]))
+        for place, standing in sorted(standings.items(), key=lambda item: item[0]):
+            self._add_source(kind, place, standing, inventory, outlook)
+        for place, copy in sorted(inventory.copies()):
+            if place not in outlook.tended and not outlook.paused.intersection(copy.sources):
+                self.lines.append(self._left_behind(kind, place, copy, inventory, outlook))
+
+    def _add_source(
+        self, kind: kube.Kind, place: Place, standing: Standing, inventory: Inventory, outlook: _Outlook
+    ) -> None:
+        reading = read(self._client, kind, place, standing, self._hub)
+        pullers = {
+            puller: link.dialect.name
+            for puller, link in inventory.pulls.items()
+            if link.source == place and link.dialect in reading.dialects
+        }
+        try:
+            foreseen = list(self._foresight.of(reading, pullers, inventory.mirrors.get(place)))
+        except Problem as problem:
+            waits = reading.intent.mode in (Mode.PAUSE, Mode.WAIT)
+            outlook.paused |= {place} if reading.intent.mode is Mode.PAUSE else set()
+            outlook.halted[place] = f"its source {place} {'waits' if waits else 'is refused'}"
+            self.lines.append(Line(WAIT if waits else REFUSE, str(kind), place, reason=str(problem)))
+            return
+        self.warnings += [each for each in foreseen if isinstance(each, str) and each not in self.warnings]
+        for each in (each for each in foreseen if isinstance(each, Prospect)):
+            if each.fate is not Fate.KEEP:
+                self.lines.append(Line(each.fate, str(kind), each.place, each.cluster, each.reason))
+            if each.needs_grant:
+                self._ungranted[str(kind), place.namespace, each.needs_adopt].append(each)
+            if each.cluster == HUB and each.fate in _UNWRITTEN:
+                outlook.hindered[each.place] = each.reason
+            elif each.cluster == HUB:
+                outlook.tended.add(each.place)
+
+    def _left_behind(self, kind: kube.Kind, place: Place, copy: Copy, inventory: Inventory, outlook: _Outlook) -> Line:
+        if not (copy.is_ours or any(source in inventory.sources for source in copy.sources)):
+            return Line(LEAVE, str(kind), place, reason="it has no source, so nothing updates it now either")
+        halted = next((outlook.halted[source] for source in copy.sources if source in outlook.halted), "")
+        return Line(ABANDON, str(kind), place, reason=outlook.hindered.get(place) or halted or "no source targets it")

@@ -1,0 +1,157 @@
+"""Other tools' annotations, as our options."""
+
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from controlplane.kube.objects import SECRET, KindName, Place
+from mirrors.rules.dialects import DIALECTS
+from mirrors.rules.intent import Mode, Standing, decide
+from mirrors.rules.marks import Origin
+from mirrors.rules.occupants import Claimant
+from mirrors.rules.options import parse_options, storable
+from mirrors.rules.pulling import filling
+from mirrors.rules.records import Occupant
+from mirrors.rules.targets import Targeting
+from tests.mirrors.rules.samples import HUB, ON_HUB, intent_of, item, namespace, source
+from tests.mirrors.scene import kubemirror, reflector, replicator
+
+NAMESPACES = [
+    *map(namespace, ["a-1", "a-1x", "all", "kube-system"]),
+    namespace("web", {"tier": "web"} | kubemirror(allow_mirrors="true")),
+    namespace("shy", kubemirror(allow_mirrors="false")),
+]
+EVERY = "a-1 a-1x all web shy"
+
+
+def of_kubemirror(**options):
+    return item(kubemirror(enabled="true"), kubemirror(**{"sync": "true", "target_namespaces": "all"} | options))
+
+
+def of_reflector(**options):
+    return item({}, reflector(**{f"reflection_{key}": text for key, text in ({"allowed": "True"} | options).items()}))
+
+
+def of_replicator(**options):
+    return item({}, replicator(**options))
+
+
+@pytest.mark.parametrize(
+    ("live", "pushed", "pulling"),
+    [
+        (of_kubemirror(content_hash="its own"), "a-1 a-1x all web", ""),
+        (of_kubemirror(target_namespaces="all-labeled"), "web", ""),
+        (of_reflector(), "", EVERY),
+        (of_reflector(auto_enabled="true"), EVERY, EVERY),
+        (of_reflector(auto_enabled="true", allowed_namespaces="a-[0-9]+, all"), "a-1 all", "a-1 all"),
+        (of_reflector(auto_enabled="true", allowed_namespaces="kube-system"), "kube-system", "kube-system"),
+        (of_reflector(auto_enabled="true", allowed_namespaces="a-.*", auto_namespaces="a-1,web"), "a-1", "a-1 a-1x"),
+        (of_reflector(auto_enabled="true", auto_namespaces="a-1", auto_namespaces_selector="tier"), "a-1 web", EVERY),
+        (of_reflector(allowed_namespaces="", allowed_namespaces_selector="tier=web"), "", "web"),
+        (of_replicator(replicate_to="*"), EVERY, ""),
+        (of_replicator(replicate_to="a|a-1", replicate_to_matching="tier in (web)\n"), "a-1 web", ""),
+        (of_replicator(replication_allowed="true"), "", ""),
+        (of_replicator(replication_allowed="true", replication_allowed_namespaces="a-1."), "", "a-1x"),
+    ],
+)
+def test_a_source_is_pushed_to_these_namespaces_and_may_be_pulled_from_those(live, pushed, pulling):
+    targeting = Targeting(Place("home", "s"), parse_options(storable(intent_of(live).written)), ON_HUB)
+    assert targeting.among(NAMESPACES) == pushed.split()
+    assert [each.name for each in NAMESPACES if not targeting.pull_miss(each)] == pulling.split()
+
+
+@pytest.mark.parametrize(
+    ("live", "mode", "cause"),
+    [
+        (of_kubemirror(sync="false"), Mode.RELEASE, ""),
+        (of_kubemirror(exclude="TRUE"), Mode.RELEASE, ""),
+        (of_kubemirror(paused="true"), Mode.PAUSE, ""),
+        (of_kubemirror(sync="yes"), Mode.REFUSE, "kubemirror.raczylo.com/sync: "),
+        (of_kubemirror(transform="rules: [{}]"), Mode.REFUSE, "kubemirror.raczylo.com/transform: rule 1"),
+        (of_reflector(allowed="false"), Mode.RELEASE, ""),
+        (of_reflector(allowed="ture"), Mode.REFUSE, "reflection-allowed: "),
+        (of_replicator(replicate_to="a, (?!b).*"), Mode.REFUSE, 'replicate-to: entry 2, "(?!b).*"'),
+        (of_replicator(replicate_to="a)|(b"), Mode.REFUSE, "entry 1"),
+        (
+            item({}, reflector(reflection_allowed="true") | replicator(replicate_to="a")),
+            Mode.REFUSE,
+            "reflector and replicator",
+        ),
+        (source({}, reflector(reflection_allowed="true") | replicator(replicate_to="(")), Mode.MIRROR, ""),
+    ],
+)
+def test_a_switch_that_cannot_be_read_refuses_and_two_dialects_follow_ours_or_are_refused(live, mode, cause):
+    intent = intent_of(live)
+    assert (intent.mode, cause in intent.cause) == (mode, True)
+
+
+def test_turning_a_dialect_off_deletes_nothing():
+    off = replace(HUB, dialects=())
+    assert decide(SECRET, of_reflector(), Standing(dialect="reflector"), off).mode is Mode.WAIT
+    assert decide(SECRET, of_reflector(), Standing(), off).mode is Mode.RELEASE
+
+
+def test_a_dialect_is_only_for_the_kinds_that_its_tool_copied():
+    role = KindName.parse("Role.v1.rbac.authorization.k8s.io")
+    assert [bool(intent_of(live, role).dialect) for live in (of_reflector(), of_replicator(replicate_to="a"))] == [
+        False,
+        True,
+    ]
+
+
+def test_kubemirrors_defaults_are_its_own():
+    intent = intent_of(of_kubemirror())
+    assert (intent.may_recreate, intent.options.transform_strict) == (False, False)
+
+
+@pytest.mark.parametrize(
+    ("live", "copied"),
+    [
+        (of_kubemirror(), {"label", "annotation"}),
+        (of_reflector(), set()),
+        (of_replicator(replicate_to="a"), {"label"}),
+        (of_replicator(replicate_to="a", strip_labels="true"), set()),
+    ],
+)
+def test_a_dialect_copies_only_the_labels_and_annotations_that_its_tool_did(live, copied):
+    live["metadata"]["labels"]["label"] = live["metadata"]["annotations"]["annotation"] = "x"
+    content = intent_of(live).content
+    assert {*content.labels, *content.annotations} & {"label", "annotation"} == copied
+
+
+KUBEMIRROR_COPY = kubemirror(managed_by="kubemirror", mirror="true")
+
+
+@pytest.mark.parametrize(
+    ("labels", "annotations", "occupant"),
+    [
+        (KUBEMIRROR_COPY, kubemirror(source_namespace="home", source_name="s"), Occupant.COPY),
+        (KUBEMIRROR_COPY, kubemirror(source_namespace="other", source_name="s"), Occupant.RIVAL),
+        ({}, kubemirror(source_namespace="home", source_name="s"), Occupant.STRANGER),
+        ({}, reflector(reflects="home/s", auto_reflects="True"), Occupant.COPY),
+        ({}, reflector(reflects="home/s", auto_reflects="False"), Occupant.PULLER),
+        ({}, reflector(reflects="other/s"), Occupant.RIVAL),
+        ({}, reflector(reflection_allowed="true"), Occupant.RIVAL),
+        ({}, replicator(replicated_from_version="7"), Occupant.UNNAMED),
+        ({}, replicator(replicated_from_version="7", replicate_from="home/s"), Occupant.PULLER),
+    ],
+)
+def test_another_tools_copy_is_known_by_its_marks_while_its_dialect_is_on(labels, annotations, occupant):
+    off = Claimant(SECRET, Origin(HUB.uid, Place("home", "s")))
+    live = item(labels, annotations, {"namespace": "a"})
+    assert replace(off, dialects=list(DIALECTS.values())).judge(live).occupant is occupant
+    assert off.judge(live).occupant is Occupant.STRANGER
+
+
+data = st.dictionaries(st.sampled_from("abc"), st.sampled_from("12"))
+
+
+@given(data, data, st.frozensets(st.sampled_from("abc")))
+def test_filling_writes_only_data_spares_the_owners_keys_and_then_has_nothing_to_do(given_data, present, own):
+    operations = filling(SECRET, {"data": given_data, "type": "x"}, {"data": present}, own)
+    assert {operation["path"] for operation in operations} <= {"/data"}
+    filled = (operations[0]["value"] or {}) if operations else present
+    assert filled == {key: present[key] for key in own & present.keys()} | given_data
+    assert not filling(SECRET, {"data": given_data}, {"data": filled}, own)
