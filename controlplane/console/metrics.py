@@ -42,8 +42,8 @@ def _queues() -> Iterator[Metric]:
         waiting = reconciler.model._default_manager.filter(due_at__lte=now, lease_until=None)
         found = waiting.aggregate(depth=Count("pk"), oldest=Min("due_at"))
         depths[name], delays[name] = found["depth"], (now - (found["oldest"] or now)).total_seconds()
-    yield _gauge("queue_depth", "How many rows are due and wait for a worker", "reconciler", depths)
-    yield _gauge("queue_oldest_seconds", "How long the row that is due the longest has waited", "reconciler", delays)
+    yield _gauge("queue_depth", "How many rows are due and wait for a worker", "model", depths)
+    yield _gauge("queue_oldest_seconds", "How long the row that is due the longest has waited", "model", delays)
 
 
 def _watches() -> Iterator[Metric]:

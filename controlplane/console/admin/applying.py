@@ -12,13 +12,14 @@ from django.urls import reverse
 
 from controlplane.console.actions import Conflict
 from controlplane.console.admin import cells
-from controlplane.console.admin.panels import Panel, Table, page
+from controlplane.console.admin.panels import Listing, Panel, Table, page
 from controlplane.console.documents import applying, kinds, reading
 from controlplane.console.documents.faults import Invalid
 from controlplane.console.models import Role, has_role
 from controlplane.errors import Problem
 
 _MOST_ROWS = 200
+_MOST_DIFFERENCES = 20
 
 
 def view(request: HttpRequest, title: str = "Apply documents", text: str = "", **context: Any) -> HttpResponse:
@@ -37,7 +38,10 @@ def view(request: HttpRequest, title: str = "Apply documents", text: str = "", *
             if "apply" in request.POST and request.POST.get("previewed") == _fingerprint(text):
                 return _applied(request, applying.apply(entries, request.user, confirmed="confirm" in request.POST))
             result = applying.apply(entries, request.user, dry_run=True)
-            context |= {"panels": [_documents(result), *effects([result])], "previewed": _fingerprint(text)}
+            context |= {
+                "panels": [_documents(result), *_differences(result), *effects([result])],
+                "previewed": _fingerprint(text),
+            }
         except Conflict as conflict:
             status = 409
             context |= {"problem": str(conflict), "affected": conflict.items}
@@ -75,6 +79,11 @@ def _of(items: Sequence[object]) -> str:
 def _documents(result: applying.Result) -> Table:
     rows = [(each.kind, each.name, cells.badge(each.result)) for each in result.documents[:_MOST_ROWS]]
     return Table("Dry run", ["Kind", "Name", "Would be"], rows, aside=_of(result.documents))
+
+
+def _differences(result: applying.Result) -> list[Panel]:
+    changed = [each for each in result.documents if each.result == "changed"][:_MOST_DIFFERENCES]
+    return [Listing(f"{each.kind} {each.name}", "\n".join(each.diff), is_difference=True) for each in changed]
 
 
 def _fingerprint(text: str) -> str:

@@ -88,7 +88,7 @@ class DocumentAdmin(RowAdmin[D]):
         results, refusals = [], []
         for row in rows:
             try:
-                results.append(applying.delete(self.kind, row.name, request.user, how, dry_run=True))
+                results.append(applying.delete(self.kind, row.name, request.user, how, dry_run=True, confirmed=True))
             except Problem as problem:
                 refusals.append(str(problem))
         return self.confirmation(

@@ -37,8 +37,6 @@ class Bearer(OpenApiAuthenticationExtension):  # type: ignore[no-untyped-call]
 
 
 class Schema(AutoSchema):
-    """An endpoint with no serializer takes and gives a free-form object."""
-
     view: Any
 
     def get_override_parameters(self) -> list[Any]:
@@ -53,17 +51,19 @@ class Schema(AutoSchema):
         return dict.fromkeys(("application/yaml", "application/json"), OpenApiTypes.OBJECT)
 
     def get_response_serializers(self) -> Any:
+        # Imported here, since decorating those views loads this module.
+        from controlplane.console.api.documents import ChangesSerializer
+
         if self.method == "DELETE":
             return {
-                200: OpenApiResponse(OpenApiTypes.OBJECT, "It is gone."),
-                202: OpenApiResponse(OpenApiTypes.OBJECT, "It is marked, and goes once it is cleaned up."),
+                200: OpenApiResponse(ChangesSerializer, "It is gone."),
+                202: OpenApiResponse(ChangesSerializer, "It is marked, and goes once it is cleaned up."),
             }
-        return super().get_response_serializers() if hasattr(self.view, "get_serializer") else OpenApiTypes.OBJECT
+        return super().get_response_serializers()
 
     def _get_response_bodies(self, direction: Any = "response") -> Any:
         error = self._get_response_for_code(OpenApiResponse(ErrorSerializer, "An error."), "4XX", ["application/json"])  # type: ignore[no-untyped-call]
         return super()._get_response_bodies(direction) | {"4XX": error}
 
     def _changes_documents(self) -> bool:
-        action = getattr(self.view, "action", None)
-        return self.method != "GET" and action in (None, "create", "update", "partial_update", "destroy")
+        return getattr(self.view, "action", None) in ("create", "update", "partial_update", "destroy")
