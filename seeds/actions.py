@@ -49,6 +49,7 @@ def rollback(to: int | None = None) -> Action[Rollout]:
         offered=lambda rollout: (
             rollout.previous_id is not None and rollout.state not in (RolloutState.ROLLED_BACK, RolloutState.SUPERSEDED)
         ),
+        drastic=True,
     )
 
 

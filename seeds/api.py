@@ -1,4 +1,5 @@
 from dataclasses import asdict
+from functools import cached_property
 from typing import Any
 
 from django.db.models import QuerySet
@@ -12,12 +13,13 @@ from controlplane.console.actions import perform
 from controlplane.console.api.lists import check_parameters
 from controlplane.console.api.resources import DocumentResource, DocumentSerializer, ManifestPart, Resource
 from controlplane.console.models import Role
-from seeds import actions, family, overview
+from seeds import actions, family, overview, standing
 from seeds.models import (
     ControllerDeployment,
     ControllerInstallation,
     ControllerRegistration,
     ManagedSeed,
+    Referrer,
     Rollout,
     Seed,
 )
@@ -79,11 +81,19 @@ class DeploymentSerializer(DocumentSerializer):
     helm = ManifestPart()
     type = ManifestPart()
     providerConfig = ManifestPart()  # noqa: N815
-    blocked_by = serializers.ListField(child=serializers.CharField(), read_only=True)
+    blocked_by = serializers.SerializerMethodField()
 
     class Meta:
         model = ControllerDeployment
         fields = ["name", "metadata", "helm", "type", "providerConfig", "error", "deletion_timestamp", "blocked_by"]
+
+    def get_blocked_by(self, deployment: ControllerDeployment) -> list[str]:
+        return [row.name for row in self._holders.get(deployment.name, ())]
+
+    @cached_property
+    def _holders(self) -> dict[str, list[Referrer]]:
+        """Found once for a whole list."""
+        return standing.referrers(ControllerDeployment.objects.exclude(deletion_timestamp=None).values("name"))
 
 
 class Deployments(DocumentResource):
@@ -116,6 +126,7 @@ class Registrations(DocumentResource):
 class InstallationSerializer(serializers.ModelSerializer[ControllerInstallation]):
     registration = serializers.CharField(source="registration.name", allow_null=True, help_text="null for a gardenlet")
     seed = serializers.CharField(source="seed.name")
+    state = serializers.ChoiceField(standing.INSTALLATION_STATES)
     revision = serializers.IntegerField(
         source="revision.number", allow_null=True, help_text="the last that Helm applied"
     )
@@ -125,20 +136,21 @@ class InstallationSerializer(serializers.ModelSerializer[ControllerInstallation]
     class Meta:
         model = ControllerInstallation
         fields = [
-            "id", "registration", "seed", "revision", "target_revision", "paused", "generation", "observed_generation",
-            "due_at", "error", "conditions",
+            "id", "registration", "seed", "state", "revision", "target_revision", "paused", "generation",
+            "observed_generation", "due_at", "error", "conditions",
         ]  # fmt: skip
 
 
 class InstallationFilters(filters.FilterSet):  # type: ignore[misc]
     registration = filters.CharFilter("registration__name")
     seed = filters.CharFilter("seed__name")
+    state = filters.ChoiceFilter(choices=[(state, state) for state in standing.INSTALLATION_STATES])
 
 
 class Installations(Resource):
     """Each registration's release on each of its seeds."""
 
-    queryset = ControllerInstallation.objects.select_related("registration", "seed", "revision", "target")
+    queryset = standing.installations().prefetch_related("registration", "seed", "revision", "target")
     serializer_class = InstallationSerializer
     filterset_class = InstallationFilters
     manual_actions = actions.INSTALLATION_ACTIONS

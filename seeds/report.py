@@ -1,59 +1,68 @@
-"""How the fleet stands, for `status` and the dashboard."""
+"""How the fleet stands, for `status`, the dashboard and the metrics."""
 
 from collections import Counter
+from collections.abc import Iterable
 
-from django.db.models import Max, Q
+from django.db.models import Count
 
 from controlplane.console.findings import Finding, Report
+from seeds import standing
 from seeds.models import ControllerInstallation, ControllerRegistration, Rollout, Seed
-from seeds.rules.members import RolloutState, Verdict
+from seeds.rules.members import Hold, RolloutState
 
-_NEEDS_A_PERSON = (RolloutState.AWAITING_APPROVAL, RolloutState.HALTED, RolloutState.ROLLED_BACK)
+# The states in which a rollout needs a person, and what they are likely to press.
+_REMEDIES: dict[str, str] = {
+    RolloutState.AWAITING_APPROVAL: "approve",
+    RolloutState.HALTED: "retry",
+    RolloutState.ROLLED_BACK: "retry",
+}
 
 
 def report(most: int) -> Report:
-    seeds = {seed: _state_of(seed) for seed in Seed.objects.defer("manifest", "effective")}
-    newest = Rollout.objects.filter(
-        pk__in=Rollout.objects.order_by().values("registration").annotate(last=Max("pk")).values("last")
-    )
+    seeds = standing.of_seeds()
+    newest = Rollout.objects.filter(standing.newest_rollouts())
     rollouts = list(newest.select_related("registration", "revision").defer("revision__snapshot"))
-    installations = ControllerInstallation.objects.filter(Q(verdict=Verdict.FAILED) | ~Q(hold=""))
-    findings = [
-        [Finding(seed, *state) for seed, state in seeds.items() if state[1]],
+    installations = standing.installations().order_by()
+    by_state = Counter(dict(installations.values_list("state").annotate(Count("pk"))))
+    troubled = installations.filter(state__in=standing.INSTALLATION_TROUBLES).select_related("registration", "seed")
+    sorts = [
+        [_of_seed(seed, *state) for seed, state in seeds.items() if state[0] in standing.SEED_TROUBLES],
+        _invalid_registrations(),
         [
-            Finding(row, "invalid", row.condition("Valid").message)
-            for row in ControllerRegistration.objects.exclude(deployment_name="").defer("manifest")
-            if row.condition("Valid").is_false
-        ],
-        [
-            Finding(row, row.state, row.reason or f"waiting for {row.waiting_for}")
+            Finding(row, row.state, row.reason or f"waiting for {row.waiting_for}", _REMEDIES[row.state])
             for row in rollouts
-            if row.state in _NEEDS_A_PERSON
+            if row.state in _REMEDIES
         ],
     ]
-    troubled = installations.select_related("registration", "seed")[:most]
-    verdicts = Counter(ControllerInstallation.objects.order_by().values_list("verdict", flat=True))
     return Report(
-        {
-            "seeds": dict(Counter(state for state, _ in seeds.values())),
-            "installations": {verdict.value: verdicts[verdict] for verdict in Verdict},
-            "rollouts": dict(Counter(row.state for row in rollouts)),
+        counts={
+            "seeds": _counts(standing.SEED_STATES, Counter(state for state, _ in seeds.values())),
+            "installations": _counts(standing.INSTALLATION_STATES, by_state),
+            "rollouts": _counts(RolloutState, Counter(row.state for row in rollouts)),
         },
-        [
-            *(finding for sort in findings for finding in sort[:most]),
-            *(Finding(row, "held" if row.hold else "failed", row.message) for row in troubled),
+        findings=[
+            *(finding for sort in sorts for finding in sort[:most]),
+            *(
+                Finding(row, row.state, row.message, "approve" if row.hold == Hold.APPROVAL else "sync")
+                for row in troubled.order_by("pk")[:most]
+            ),
         ],
-        sum(map(len, findings)) + installations.count(),
+        total=sum(map(len, sorts)) + sum(by_state[state] for state in standing.INSTALLATION_TROUBLES),
+        models={"seeds": Seed, "installations": ControllerInstallation, "rollouts": Rollout},
     )
 
 
-def _state_of(seed: Seed) -> tuple[str, str]:
-    """One word, and the cause if it needs a person."""
-    imported, reachable = seed.condition("Imported"), seed.condition("Reachable")
-    if imported.is_false and imported.reason != "WaitingForCredentials":
-        return "not-imported", imported.message
-    if reachable.is_false:
-        return "unreachable", reachable.message
-    if seed.deletion_timestamp or seed.paused:
-        return "deleting" if seed.deletion_timestamp else "paused", ""
-    return "reachable" if reachable.is_true else "waiting", ""
+def _counts(states: Iterable[str], found: Counter[str]) -> dict[str, int]:
+    """With the zeros, so that no series of the metrics comes and goes."""
+    return {str(state): found[state] for state in states}
+
+
+def _of_seed(seed: Seed, state: str, cause: str) -> Finding:
+    if seed.deletion_timestamp:
+        return Finding(seed, state, f"it can't be cleaned up for its deletion: {cause}", "force")
+    return Finding(seed, state, cause, "sync" if state == "unreachable" else "")
+
+
+def _invalid_registrations() -> list[Finding]:
+    rows = ControllerRegistration.objects.exclude(deployment_name="").defer("manifest")
+    return [Finding(row, "invalid", row.condition("Valid").message) for row in rows if row.condition("Valid").is_false]

@@ -25,28 +25,31 @@ def session(plane):
     assert chromium, "the browser tests need `chromium` on PATH"
     password = plane.output("user", "oncall", "--role", "admin").strip()
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium, args=OFFLINE) as browser:
-        context = browser.new_context(base_url=plane.url, viewport={"width": 1360, "height": 850})
+        context = browser.new_context(base_url=plane.url)
         context.set_default_timeout(PATIENCE * 1000)
-        with context.new_page() as page:
-            page.goto("/")
-            page.get_by_label("Name").fill("oncall")
-            page.get_by_label("Password").fill(password)
-            page.get_by_role("button", name="Log in").click()
-            page.wait_for_url("/admin/")
-        yield context
+        # All tests share one tab, since closing one while it navigates can hang.
+        tab, faults = context.new_page(), []
+        tab.on("pageerror", lambda error: faults.append(error))
+        tab.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+        tab.on("request", lambda asked: asked.url.startswith((plane.url, "data:")) or faults.append(asked.url))
+        tab.on("response", lambda reply: reply.status != 404 or faults.append(reply.url))
+        tab.goto("/")
+        tab.get_by_label("Name").fill("oncall")
+        tab.get_by_label("Password").fill(password)
+        tab.get_by_role("button", name="Log in").click()
+        tab.wait_for_url("/admin/")
+        yield tab, faults
 
 
 @pytest.fixture
-def page(session, plane):
+def page(session):
     """No page may raise a script error, open a dialog, miss a file or ask any other server for anything."""
-    faults = []
-    with session.new_page() as page:
-        page.on("pageerror", faults.append)
-        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-        page.on("request", lambda asked: asked.url.startswith((plane.url, "data:")) or faults.append(asked.url))
-        page.on("response", lambda reply: reply.status != 404 or faults.append(reply.url))
-        yield page
-    assert not faults
+    tab, faults = session
+    tab.set_viewport_size({"width": 1360, "height": 850})
+    yield tab
+    tab.wait_for_load_state()
+    found, faults[:] = list(faults), []
+    assert not found
 
 
 def labelled(hub, namespace, name, targets):

@@ -1,18 +1,26 @@
 """Rows as the reconcilers leave them, at any scale and without a cluster. The benchmark uses them too."""
 
+import random
+from dataclasses import asdict
 from datetime import timedelta
 
+from django.db.models import F
 from django.utils import timezone
 
 from controlplane.clusters.models import Cluster, Namespace
 from controlplane.console import audit
 from controlplane.console.documents import applying
 from controlplane.console.documents.reading import Entry
+from controlplane.engine.conditions import Condition
 from controlplane.kube.objects import SECRET
 from mirrors.models import FanOut, Kind, Mirror, Source
+from seeds import family
+from seeds.models import ControllerInstallation, ControllerRegistration, ManagedSeed, ReleaseObject, Seed
+from seeds.steering import steer
+from tests.support import fleet as documents
 
 FOR_ADMINS = "for-admins-eyes"
-OTHER_PAGES = []
+OTHER_PAGES = [f"/admin/seeds/controllerinstallation/{page}/" for page in ("grid", "timeline")]
 TROUBLES = {
     3: ("conflict", "an object of that name exists, and is not this source's mirror"),
     5: ("failed", "exceeded quota: secrets, requested: 1, used: 10, limited: 10"),
@@ -76,9 +84,65 @@ def mirroring(prefix, sources, namespaces, text=""):
     return rows
 
 
+WAVES = [
+    {"name": "canary", "seedSelector": {"matchLabels": {"ring": "canary"}}},
+    {"name": "rest", "maxParallel": "20%", "approval": True, "soak": "10m"},
+]
+
+
+def settle(name, failing=(), text=""):
+    """Take a registration's steps, with each seed doing at once what it is told, until it has to wait."""
+    registration = ControllerRegistration.objects.get(name=name)
+    while True:
+        steer(registration)
+        told = registration.installations.exclude(target=None).exclude(begun=F("target"))
+        if not told.exists():
+            return
+        broken = list(told.filter(seed__name__in=failing).values_list("pk", flat=True))
+        conditions = [asdict(Condition.of(kind, True, kind, text)) for kind in ("Valid", "Installed", "Healthy")]
+        told.update(begun=F("target"), revision=F("target"), verdict="healthy", landed=True, conditions=conditions)
+        registration.installations.filter(pk__in=broken).update(
+            verdict="failed", message=f"Deployment worker exceeded its progress deadline{text}"
+        )
+
+
+def fleet(prefix, seeds, registrations, text=""):
+    """The first seed is the canary, and the third is unreachable. The first registration's second revision awaits
+    approval, the second's first has halted, and a deleted deployment is held by the third."""
+    names = [f"{prefix}-{number}" for number in range(seeds)]
+    rings = {name: {"ring": "prod" if number else "canary", "fleet": prefix} for number, name in enumerate(names)}
+    declare(*(documents.managed_seed(name, labels) for name, labels in rings.items()))
+    for managed in ManagedSeed.objects.filter(name__in=names):
+        name, problem = managed.name, f"connection refused{text}" * (managed.name == names[2])
+        seed = Seed.objects.get(name=name)
+        seed.update(cluster=cluster(name, problem=problem, failures=6 * bool(problem)))
+        seed.report(Condition.of("Imported", True, "Imported"), Condition.of("Reachable", not problem, "Seen", problem))
+    apps = [f"{prefix}-app-{number}" for number in range(registrations)]
+    for app in apps:
+        declare(documents.deployment(app, {"tag": "one"}), documents.registration(app, on={"fleet": prefix}))
+        if app in apps[1:2]:
+            declare(documents.registration(app, on={"fleet": prefix}, rollout={"waves": WAVES}))
+        settle(app, names[:1] if app in apps[1:2] else (), text)
+    upgrade = documents.deployment(apps[0], {"tag": "two", "password": FOR_ADMINS, "note": text})
+    declare(upgrade, documents.registration(apps[0], on={"fleet": prefix}, rollout={"waves": WAVES}))
+    settle(apps[0], text=text)
+    applying.delete(family.DEPLOYMENTS, apps[2], "tests")
+    own = ControllerInstallation.objects.filter(registration__name__in=apps)
+    ReleaseObject.objects.bulk_create(
+        ReleaseObject(installation=row, kind="Deployment.v1.apps", namespace="x", name="worker", message=text)
+        for row in own
+    )
+    now, dice = timezone.now(), random.Random(0)
+    for rows in (list(own.only("pk")), list(ManagedSeed.objects.filter(name__in=names).only("pk"))):
+        for row in rows:
+            row.due_at, row.observed_generation = now + timedelta(minutes=dice.uniform(1, 60)), F("generation")
+        type(rows[0]).objects.bulk_update(rows, ["due_at", "observed_generation"], batch_size=200)
+
+
 def everything(prefix, scale, text=""):
     """Some of each sort of row. Those of the first call get more neighbours with each later one."""
     mirroring(prefix, 3 * scale, 9 * scale, text)
+    fleet(prefix, 4 * scale, 3 * scale, text)
     cluster(f"{prefix}-down", problem=f"connection refused{text}", failures=6)
     options = {"target-namespaces": "*", "transform": f"rules: [{{path: data.k, value: {FOR_ADMINS}}}]"}
     source(f"{prefix}-shaped", ["hub", f"{prefix}-down"], teams(2), options=options)

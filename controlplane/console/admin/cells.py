@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from typing import Any
 from urllib.parse import urlencode
 
+from django.apps import apps
 from django.contrib import admin
 from django.db.models import Model
 from django.urls import reverse
@@ -14,10 +15,10 @@ from django.utils.text import Truncator
 
 NOTHING = format_html('<span class="mp-faint">{}</span>', "—")
 _STATES = {
-    "good": "synced healthy ready succeeded fully-registered alive active valid created done True",
-    "busy": "pending progressing deleting soaking changed source-only",
-    "warn": "conflict denied degraded awaiting-approval rolled-back held blocked deleted",
-    "bad": "failed refused halted unreachable unhealthy invalid silent open breaker-open False",
+    "good": "synced healthy ready succeeded fully-registered alive active valid created reachable passed True",
+    "busy": "pending progressing deleting rolling-back changed source-only",
+    "warn": "conflict denied degraded awaiting-approval rolled-back held deleted",
+    "bad": "failed refused halted unreachable not-imported invalid silent open breaker-open False",
 }
 _TONES = {state: tone for tone, states in _STATES.items() for state in states.split()}
 
@@ -34,6 +35,15 @@ def badge(state: str, text: object = None) -> str:
 def page_url(model: type[Model], page: str = "changelist", *keys: object, **query: object) -> str:
     url = reverse(f"admin:{model._meta.app_label}_{model._meta.model_name}_{page}", args=keys)
     return f"{url}?{urlencode(query)}" if query else url
+
+
+def list_url(label: str, **query: object) -> str:
+    """For a list of another app's, whose models can't be imported."""
+    return page_url(apps.get_model(label), "changelist", **query)
+
+
+def strong(text: object) -> str:
+    return format_html("<b>{}</b>", text)
 
 
 def anchor(url: str, text: object) -> str:

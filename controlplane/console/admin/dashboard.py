@@ -21,7 +21,7 @@ _MOST_EVENTS = 8
 @dataclass(frozen=True)
 class Tile:
     noun: str
-    url: str
+    model: type[Model]
     counts: dict[str, int]
 
     @property
@@ -29,18 +29,24 @@ class Tile:
         return f"{sum(self.counts.values()):,}"
 
     @property
-    def states(self) -> list[tuple[str, str]]:
-        return [(state, f"{number:,}") for state, number in self.counts.items() if number]
+    def states(self) -> list[tuple[str, str, str]]:
+        return [(state, f"{number:,}", self.url(state=state)) for state, number in self.counts.items() if number]
+
+    def url(self, **query: str) -> str:
+        counted_by = getattr(admin.site.get_model_admin(self.model), "counted_by", {})
+        return cells.page_url(self.model, "changelist", **query, **counted_by)
 
 
 def context(request: HttpRequest, given: dict[str, Any]) -> dict[str, Any]:
     report = findings.overview(_MOST_OF_A_SORT)
     worst_first = sorted(report.findings, key=lambda finding: cells.tone(finding.state) != "bad")
-    tiles = [Tile(noun, cells.page_url(model), report.counts[noun]) for noun, model in report.models.items()]
+    tiles = [Tile(noun, model, report.counts[noun]) for noun, model in report.models.items()]
     events = AuditEvent.objects.exclude(action="login")[:_MOST_EVENTS]
+    roles = vitals.roles()
     return given | {
         "title": "Dashboard",
-        "roles": vitals.roles(),
+        "roles": roles,
+        "silent": [vital for vital in roles if not vital.is_alive],
         "total": report.total,
         "unlisted": report.total - len(worst_first),
         "findings": [
@@ -58,9 +64,7 @@ def context(request: HttpRequest, given: dict[str, Any]) -> dict[str, Any]:
 
 def _remedy(request: HttpRequest, row: Model, name: str) -> Button | None:
     pages = admin.site.get_model_admin(type(row)) if name else None
-    if not isinstance(pages, RowAdmin):
-        return None
-    return next((pages.button(action, row) for action in pages.allowed(request) if action.name == name), None)
+    return pages.remedy(request, row, name) if isinstance(pages, RowAdmin) else None
 
 
 def _breakers(report: findings.Report) -> Table:

@@ -1,15 +1,15 @@
 """Filters for lists. They are drawn as chips above the table."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from django.contrib.admin import SimpleListFilter
 from django.contrib.admin.options import IncorrectLookupParameters
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 
 
-def by(parameter: str, lookup: str = "", choices: Iterable[str] = ()) -> type[SimpleListFilter]:
+def by(parameter: str, lookup: str | Callable[[str], Q] = "", choices: Iterable[str] = ()) -> type[SimpleListFilter]:
     """Filter by one value. Without `choices`, links lead to it, and its chip shows only while it is in use."""
     offered = [str(choice) for choice in choices]
 
@@ -25,7 +25,7 @@ def by(parameter: str, lookup: str = "", choices: Iterable[str] = ()) -> type[Si
             if not (chosen := self.value()):
                 return queryset
             try:
-                return queryset.filter(**{lookup or parameter: chosen})
+                return queryset.filter(lookup(chosen) if callable(lookup) else Q((lookup or parameter, chosen)))
             except ValueError as error:
                 raise IncorrectLookupParameters(error) from None
 

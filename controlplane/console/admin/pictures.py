@@ -1,5 +1,6 @@
 """Many rows at a glance: strips of cells, each cell coloured by its row's state."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -28,6 +29,11 @@ class Strip:
     counts: Mapping[str, int]
     cells: Sequence[Cell]
     note: str = ""
+
+    @staticmethod
+    def of(title: str, members: Sequence[Cell], note: str = "") -> "Strip":
+        drawn = members if len(members) <= MOST_CELLS else [cell for cell in members if cells.tone(cell.state) == "bad"]
+        return Strip(title, Counter(cell.state for cell in members), drawn[:MOST_CELLS], note)
 
     @property
     def is_partial(self) -> bool:

@@ -32,6 +32,10 @@ class RowAdmin(ModelAdmin, Generic[M]):  # type: ignore[misc]
     # Relations to load with each row: by a join, and by a query of their own.
     related: ClassVar[Sequence[str]] = ()
     prefetched: ClassVar[Sequence[str]] = ()
+    # Large columns that a list does without.
+    deferred: ClassVar[Sequence[str]] = ()
+    # The filters that select the rows which the dashboard counts.
+    counted_by: ClassVar[dict[str, str]] = {}
     # What an empty list says.
     when_empty = ""
 
@@ -51,6 +55,10 @@ class RowAdmin(ModelAdmin, Generic[M]):  # type: ignore[misc]
 
     def buttons(self, request: HttpRequest, row: M) -> list[Button]:
         return [self.button(action, row) for action in self.allowed(request) if action.offered(row)]
+
+    def remedy(self, request: HttpRequest, row: M, name: str) -> Button | None:
+        """The button for a finding's action, if this person may press it."""
+        return next((self.button(action, row) for action in self.allowed(request) if action.name == name), None)
 
     # Columns that many lists have
 
@@ -86,7 +94,7 @@ class RowAdmin(ModelAdmin, Generic[M]):  # type: ignore[misc]
     # Views
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[M]:
-        rows: QuerySet[M] = super().get_queryset(request).prefetch_related(*self.prefetched)
+        rows: QuerySet[M] = super().get_queryset(request).prefetch_related(*self.prefetched).defer(*self.deferred)
         return rows.select_related(*self.related) if self.related else rows
 
     def get_urls(self) -> list[URLPattern]:

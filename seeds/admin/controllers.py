@@ -1,0 +1,98 @@
+"""Registrations and deployments."""
+
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import Count, QuerySet
+from django.http import HttpRequest
+
+from controlplane.console.admin import cells
+from controlplane.console.admin.documents import DocumentAdmin
+from controlplane.console.admin.panels import Facts, Panel, Table
+from controlplane.console.admin.pictures import Cell, Picture, Strip
+from seeds import family, standing
+from seeds.admin import parts
+from seeds.models import ControllerDeployment, ControllerInstallation, ControllerRegistration, Rollout
+
+
+@admin.register(ControllerRegistration)
+class RegistrationAdmin(DocumentAdmin[ControllerRegistration]):
+    kind = family.REGISTRATIONS
+    list_display = ["name", "state_badge", "deployment", "good", "seeds", "short_reason"]
+    related = ["good"]
+    when_empty = "A ControllerRegistration says which seeds get a deployment, and in which waves."
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+        return super().get_queryset(request).annotate(seed_count=Count("installations")).order_by("name")
+
+    def standing(self, row: ControllerRegistration) -> tuple[str, str]:
+        if row.deletion_timestamp:
+            return "deleting", "its installations are being removed"
+        valid = row.condition("Valid")
+        return {"True": "valid", "False": "invalid"}.get(valid.status, "pending"), valid.message
+
+    def deployment(self, row: ControllerRegistration) -> str:
+        return row.deployment_name or cells.NOTHING
+
+    def seeds(self, row: Any) -> str:
+        return cells.anchor(cells.page_url(ControllerInstallation, registration=row.name), row.seed_count)
+
+    def panels(self, request: HttpRequest, row: ControllerRegistration) -> list[Panel]:
+        deployment = ControllerDeployment.objects.only("name").filter(name=row.deployment_name).first()
+        facts = {
+            "Deployment": cells.link(deployment) if deployment else self.deployment(row),
+            "Release": str(row.spec.deployment.placement(row.name)),
+            "Last good revision": row.good or cells.NOTHING,
+        }
+        history = cells.anchor(cells.page_url(Rollout, registration=row.name), "All")
+        return [
+            Facts("Registration", facts),
+            _by_revision(row),
+            parts.rollouts(row.rollouts.all(), history),
+            *super().panels(request, row),
+        ]
+
+
+def _by_revision(registration: ControllerRegistration) -> Picture:
+    rows = standing.installations().filter(registration=registration).order_by("seed__name")
+    found: dict[int, list[Cell]] = {}
+    for number, *cell in rows.values_list("revision__number", "pk", "seed__name", "state"):
+        found.setdefault(number or 0, []).append(Cell(*cell))
+    strips = [
+        Strip.of(f"Revision {number}" if number else "Not installed yet", found[number])
+        for number in sorted(found, reverse=True)
+    ]
+    aside = cells.anchor(cells.page_url(ControllerInstallation, registration=registration.name), "As a list")
+    return Picture("Seeds", ControllerInstallation, strips, "It selects no seed.", aside)
+
+
+@admin.register(ControllerDeployment)
+class DeploymentAdmin(DocumentAdmin[ControllerDeployment]):
+    kind = family.DEPLOYMENTS
+    list_display = ["name", "state_badge", "packed", "short_reason"]
+    related = ["chart"]
+    deferred = ["manifest", "layer", "chart__archive"]
+    when_empty = "A ControllerDeployment is a Helm chart with its values."
+
+    def standing(self, row: ControllerDeployment) -> tuple[str, str]:
+        if row.deletion_timestamp:
+            return "held", "it is deleted, and goes by itself once nothing references it"
+        if row.chart:
+            return "ready", ""
+        return ("failed", row.error) if row.error else ("pending", f"fetching {row.origin}")
+
+    @admin.display(description="chart")
+    def packed(self, row: ControllerDeployment) -> str:
+        return cells.link(row.chart)
+
+    def panels(self, request: HttpRequest, row: ControllerDeployment) -> list[Panel]:
+        found = standing.referrers([row.name]).get(row.name, [])
+        rows = [(cells.link(each), type(each).__name__) for each in found[: parts.MOST_ROWS]]
+        aside = f"The first {len(rows)} of {len(found):,}" if len(found) > len(rows) else ""
+        title = "Held by" if row.deletion_timestamp else "Referenced by"
+        digest = cells.code(row.chart.digest) if row.chart else cells.NOTHING
+        return [
+            Table(title, ["Name", "Kind"], rows, "Nothing references it.", aside),
+            Facts("Deployment", {"Chart": self.packed(row), "Digest": digest}),
+            *super().panels(request, row),
+        ]

@@ -1,0 +1,84 @@
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.urls import URLPattern
+
+from controlplane.console.admin import cells
+from controlplane.console.admin.filters import by
+from controlplane.console.admin.panels import Facts, Panel, Table, schedule_facts
+from controlplane.console.admin.rows import RowAdmin
+from seeds import actions, standing
+from seeds.admin import grid, parts, timeline
+from seeds.models import ControllerInstallation
+from seeds.rules.members import Verdict
+
+_MOST_OBJECTS = 200
+
+
+@admin.register(ControllerInstallation)
+class InstallationAdmin(RowAdmin[ControllerInstallation]):
+    manual_actions = actions.INSTALLATION_ACTIONS
+    list_display = ["installation", "state_badge", "revisions", "short_reason", "due"]
+    list_filter = [
+        by("state", choices=standing.INSTALLATION_STATES),
+        by("registration", "registration__name"),
+        by("seed", "seed__name"),
+    ]
+    search_fields = ["registration__name", "seed__name"]
+    prefetched = ["registration", "seed__cluster", "revision", "target"]
+    when_empty = "Each registration's Helm release on each of its seeds will be listed here."
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+        return super().get_queryset(request).annotate(state=standing.INSTALLATION_STATE)
+
+    def get_urls(self) -> list[URLPattern]:
+        own = [self.route("grid/", grid.view, "grid"), self.route("timeline/", timeline.view, "timeline")]
+        return own + super().get_urls()
+
+    def standing(self, row: Any) -> tuple[str, str]:
+        if row.state == "unknown":
+            return row.state, f"its seed can't be reached: {row.seed.away}"
+        return row.state, "" if row.state == Verdict.HEALTHY else row.message or row.away
+
+    def installation(self, row: ControllerInstallation) -> str:
+        return str(row)
+
+    @admin.display(description="revision")
+    def revisions(self, row: ControllerInstallation) -> str:
+        return parts.revision_of(row)
+
+    @admin.display(ordering="due_at")
+    def due(self, row: ControllerInstallation) -> str:
+        return cells.when(row.due_at)
+
+    def panels(self, request: HttpRequest, row: ControllerInstallation) -> list[Panel]:
+        facts = {
+            "Registration": cells.link(row.registration),
+            "Seed": cells.link(row.seed),
+            "Revision": parts.revision_of(row),
+            "Release": cells.joined(map(cells.code, row.placements)),
+        }
+        retry = {"Helm's next try": cells.when(row.retry_at)} if row.retry_at else {}
+        return [
+            Facts("Installation", facts),
+            Facts("Schedule", schedule_facts(row) | retry),
+            parts.conditions(row),
+            _objects(row),
+        ]
+
+
+def _objects(installation: ControllerInstallation) -> Table:
+    found = sorted(installation.inventory.all(), key=lambda each: each.verdict == Verdict.HEALTHY)
+    rows = [
+        (
+            each.served.kind,
+            f"{each.namespace}/{each.name}".lstrip("/"),
+            cells.badge(each.verdict),
+            cells.prose(each.message),
+        )
+        for each in found[:_MOST_OBJECTS]
+    ]
+    aside = f"The first {len(rows)} of {len(found):,}" if len(found) > len(rows) else ""
+    return Table("Objects of the release", ["Kind", "Name", "Health", "Message"], rows, aside=aside)

@@ -1,0 +1,108 @@
+from django.contrib import admin
+from django.db.models import Q
+from django.http import HttpRequest
+
+from controlplane.console.admin import cells
+from controlplane.console.admin.documents import DocumentAdmin
+from controlplane.console.admin.filters import by
+from controlplane.console.admin.panels import Button, Facts, Panel, Table, schedule_facts
+from seeds import actions, family, standing
+from seeds.admin import parts
+from seeds.models import ControllerDeployment, ControllerInstallation, ManagedSeed, Seed
+
+
+def _in_state(state: str) -> Q:
+    return Q(pk__in=[seed.pk for seed, (own, _) in standing.of_seeds().items() if own == state])
+
+
+@admin.register(Seed)
+class SeedAdmin(DocumentAdmin[Seed]):
+    kind = family.SEEDS
+    manual_actions = actions.SEED_ACTIONS
+    list_display = ["name", "state_badge", "own_labels", "short_reason"]
+    list_filter = [by("state", _in_state, standing.SEED_STATES)]
+    related = ["cluster", "managed_by"]
+    when_empty = "Add a cluster with: mirrorplane seed add NAME --kubeconfig FILE"
+
+    def standing(self, row: Seed) -> tuple[str, str]:
+        return standing.of_seed(row)
+
+    @admin.display(description="labels")
+    def own_labels(self, seed: Seed) -> str:
+        """Less those that every seed has."""
+        return cells.labels({k: v for k, v in seed.labels.items() if not k.startswith("name.seed.gardener.cloud/")})
+
+    def buttons(self, request: HttpRequest, row: Seed) -> list[Button]:
+        force = self.remedy(request, row, "force") if self.standing(row)[0] in ("unreachable", "deleting") else None
+        return super().buttons(request, row) + ([force] if force else [])
+
+    def remedy(self, request: HttpRequest, row: Seed, name: str) -> Button | None:
+        if name != "force" or not self.has_add_permission(request):
+            return super().remedy(request, row, name)
+        owner = row.managed_by or row
+        return Button("Force removal", cells.page_url(type(owner), "remove", rows=owner.pk, how="force"), "danger")
+
+    def panels(self, request: HttpRequest, row: Seed) -> list[Panel]:
+        facts: dict[str, object] = {"Labels": self.own_labels(row), "Managed by": cells.link(row.managed_by)}
+        facts["Imports from"] = f"{row.import_namespace}/auto-import-secret"
+        if row.cluster:
+            facts["Mirrors"] = cells.anchor(cells.list_url("mirrors.Mirror", cluster=row.name), f"On {row}")
+        if row.cluster and row.cluster.failures:
+            facts |= {"Failed connections": row.cluster.failures, "Next try": cells.when(row.cluster.retry_at)}
+        return [
+            Facts("Seed", facts),
+            Facts("Schedule", schedule_facts(row)),
+            parts.conditions(row),
+            _installations(row),
+            *super().panels(request, row),
+        ]
+
+
+def _installations(seed: Seed) -> Table:
+    found = standing.installations().filter(seed=seed).select_related("registration", "revision", "target")
+    rows = [
+        (
+            cells.link(row, row.registration or "gardenlet"),
+            cells.badge(row.state),
+            parts.revision_of(row),
+            cells.prose(row.message),
+        )
+        for row in found[: parts.MOST_ROWS]
+    ]
+    aside = cells.anchor(cells.page_url(ControllerInstallation, seed=seed.name), "As a list")
+    return Table("Installations", ["Of", "State", "Revision", "Message"], rows, "No registration selects it.", aside)
+
+
+@admin.register(ManagedSeed)
+class ManagedSeedAdmin(DocumentAdmin[ManagedSeed]):
+    kind = family.MANAGED_SEEDS
+    manual_actions = actions.MANAGED_SEED_ACTIONS
+    list_display = ["name", "state_badge", "its_seed", "generation", "observed_generation", "due"]
+    related = ["seed"]
+    when_empty = "A ManagedSeed makes and keeps a Seed, and can install a gardenlet chart on it."
+
+    def standing(self, row: ManagedSeed) -> tuple[str, str]:
+        if row.deletion_timestamp:
+            return "deleting", "its Seed is being cleaned up"
+        if row.error:
+            return "failed", row.error
+        return "synced" if row.generation == row.observed_generation else "pending", ""
+
+    @admin.display(description="seed")
+    def its_seed(self, row: ManagedSeed) -> str:
+        seed = getattr(row, "seed", None)
+        return cells.joined([cells.link(seed), cells.badge(standing.of_seed(seed)[0])] if seed else [])
+
+    @admin.display(ordering="due_at")
+    def due(self, row: ManagedSeed) -> str:
+        return cells.when(row.due_at)
+
+    def panels(self, request: HttpRequest, row: ManagedSeed) -> list[Panel]:
+        deployment = ControllerDeployment.objects.only("name").filter(name=row.deployment_name).first()
+        gardenlet = cells.link(deployment) if deployment else row.deployment_name or cells.NOTHING
+        return [
+            Facts("Managed seed", {"Seed": self.its_seed(row), "Gardenlet": gardenlet}),
+            Facts("Schedule", schedule_facts(row)),
+            parts.conditions(row),
+            *super().panels(request, row),
+        ]

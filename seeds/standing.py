@@ -1,0 +1,61 @@
+"""Each seed's and installation's state in one word, the same for lists, the dashboard and the metrics."""
+
+from collections import defaultdict
+from typing import Any
+
+from django.db.models import Case, F, Max, Q, QuerySet, Value, When
+
+from seeds.models import ControllerInstallation, ControllerRegistration, ManagedSeed, Referrer, Rollout, Seed
+
+SEED_STATES = ("reachable", "waiting", "unreachable", "not-imported", "paused", "deleting")
+SEED_TROUBLES = ("unreachable", "not-imported")
+# The first that holds. If none does, the verdict on its health is its state.
+_INSTALLATION_STATES = {
+    "deleting": ~Q(departure=""),
+    "paused": Q(paused=True) | Q(seed__paused=True),
+    "unknown": Q(seed__cluster__problem__gt=""),
+    "held": ~Q(hold=""),
+    "waiting": Q(begun=None),
+}
+INSTALLATION_STATES = ("healthy", "progressing", "failed", *reversed(_INSTALLATION_STATES))
+INSTALLATION_TROUBLES = ("failed", "held")
+INSTALLATION_STATE = Case(
+    *(When(holds, then=Value(state)) for state, holds in _INSTALLATION_STATES.items()), default=F("verdict")
+)
+
+
+def installations() -> QuerySet[Any]:
+    """Each with its `state`."""
+    return ControllerInstallation.objects.annotate(state=INSTALLATION_STATE)
+
+
+def newest_rollouts() -> Q:
+    """Each registration's latest. Those before it are history."""
+    return Q(pk__in=Rollout.objects.order_by().values("registration").annotate(last=Max("pk")).values("last"))
+
+
+def of_seed(seed: Seed) -> tuple[str, str]:
+    """Its state and the reason."""
+    imported, reachable = seed.condition("Imported"), seed.condition("Reachable")
+    if imported.is_false and imported.reason != "WaitingForCredentials":
+        return "not-imported", imported.message
+    if reachable.is_false:
+        return "unreachable", reachable.message
+    if seed.deletion_timestamp:
+        return "deleting", seed.condition("Deleting").message
+    if seed.paused:
+        return "paused", ""
+    return ("reachable", "") if reachable.is_true else ("waiting", imported.message)
+
+
+def of_seeds() -> dict[Seed, tuple[str, str]]:
+    return {seed: of_seed(seed) for seed in Seed.objects.only("name", "conditions", "deletion_timestamp", "paused")}
+
+
+def referrers(deployment_names: QuerySet[Any] | list[str]) -> dict[str, list[Referrer]]:
+    """What references each of these deployments, sorted by name, in two queries."""
+    found: dict[str, list[Referrer]] = defaultdict(list)
+    for model in (ControllerRegistration, ManagedSeed):
+        for row in model.objects.filter(deployment_name__in=deployment_names).only("name", "deployment_name"):
+            found[row.deployment_name].append(row)
+    return {name: sorted(rows, key=lambda row: row.name) for name, rows in found.items()}
