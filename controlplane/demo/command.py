@@ -81,7 +81,8 @@ In another terminal:
   cd {_quoted(folder / "samples")}
 
   # A new namespace gets its mirrors.
-  kubectl create namespace team-new && kubectl get secrets,configmaps,widgets -n team-new
+  kubectl create namespace team-new
+  kubectl get secrets,configmaps,widgets -n team-new
   # A bad upgrade fails on the canary and is rolled back. A good one reaches both seeds.
   mirrorplane apply -f bad-upgrade.yaml && mirrorplane rollout status agent --wait
   mirrorplane apply -f good-upgrade.yaml && mirrorplane rollout status agent --wait
