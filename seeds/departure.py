@@ -11,12 +11,13 @@ from controlplane.engine.conditions import Condition
 from controlplane.engine.locks import exclusive
 from controlplane.engine.outcomes import Again, Done, Outcome
 from controlplane.engine.queue import mark_due
-from controlplane.kube.objects import SECRET, Object, place_of
+from controlplane.kube.objects import SECRET, Object, labels_of, place_of
 from controlplane.notation import counted
 from seeds import importing
 from seeds.access import Access
 from seeds.deployments import release_unreferenced
 from seeds.models import ControllerRegistration, ManagedSeed, Seed
+from seeds.watches import IMPORT_LABEL
 
 
 def depart(seed: Seed, claim: Claim, kept: Object | None) -> Outcome | None:
@@ -33,7 +34,7 @@ def depart(seed: Seed, claim: Claim, kept: Object | None) -> Outcome | None:
             return Again(timedelta(seconds=1))
         Access(claim.cluster(seed.name), hub_uid()).revoke(credentials_of(seed.name))
         importing.detach(seed)  # At once: nothing can be asked of that cluster any more.
-    if kept:
+    if kept and IMPORT_LABEL in labels_of(kept):
         claim.cluster().delete(SECRET, place_of(kept), uid=kept["metadata"]["uid"])
     with exclusive(DECISIONS):
         importing.detach(seed)

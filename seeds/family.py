@@ -35,6 +35,10 @@ class FleetDocuments(Family):
                 effects += _of_revision(registration, {seed.name for seed in concerned})
                 steering.steer(registration)
                 mark_due(registration)
+        for registration in ControllerRegistration.objects.filter(name__in=named[REGISTRATIONS]).exclude(
+            deletion_timestamp=None
+        ):
+            steering.steer(registration)
         effects += _of_gardenlets(named[MANAGED_SEEDS])
         selection.refuse_shared_releases()
         deployments.release_unreferenced()

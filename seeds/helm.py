@@ -31,6 +31,13 @@ class HelmError(Problem):
     pass
 
 
+class _ValuesDumper(yaml.CSafeDumper):
+    """Quotes all text, since Go's YAML reads words such as y and 1e3 as something else."""
+
+
+_ValuesDumper.add_representer(str, lambda dumper, text: dumper.represent_scalar("tag:yaml.org,2002:str", text, '"'))
+
+
 @functools.cache
 def program() -> Path:
     """The one on PATH if it is Helm 4, whose server-side apply undoes drift. Otherwise it is fetched."""
@@ -82,8 +89,7 @@ class Helm:
             f"--history-max={_HISTORY}",
             f"--timeout={_HOOK_TIMEOUT}",
             f"--labels={','.join(f'{key}={value}' for key, value in labels.items())}",
-            # Quoted throughout, since Go's YAML reads words such as y and 1e3 as something else.
-            stdin=yaml.dump(values, Dumper=yaml.CSafeDumper, default_style='"'),
+            stdin=yaml.dump(values, Dumper=_ValuesDumper),
         )
 
     def uninstall(self, placement: Placement) -> None:

@@ -72,6 +72,8 @@ class Installer:
         self._begin()
         if not release or (amiss := self._amiss(release)):
             if row.is_resting(timezone.now()):
+                if not row.helm_failures:
+                    self._reporter.contested(amiss if release else "the release was uninstalled")
                 return row.retry_at
             try:
                 release = self._upgrade(release, amiss if release else "the release was uninstalled")
@@ -79,8 +81,9 @@ class Installer:
                 return self._failed(error)
             amiss = self._amiss(release)
         deadline = self._reporter.installed(self._revision, self._inventory.health())
-        if amiss:
-            return row.retry_at or timezone.now()
+        if amiss:  # Even now, so it is another writer's doing, or something that Helm can't put right.
+            row.update(retry_at=timezone.now() + wait_after(max(1, row.repairs)), failed_generation=row.generation)
+            return row.retry_at
         self._retire_predecessors(release)
         return deadline
 
@@ -178,7 +181,6 @@ class Installer:
         )
         if contested:
             row.update(retry_at=now + OPEN_FOR, failed_generation=row.generation)
-            why += f"; another writer keeps undoing repairs, so the next waits until {row.retry_at:%H:%M} UTC"
         audit.record(audit.SYSTEM, "repair", row, why[:1000])
 
     def _failed(self, error: Problem) -> datetime | None:

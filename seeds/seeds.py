@@ -5,6 +5,7 @@ from datetime import timedelta
 from django.conf import settings
 from django.utils import timezone
 
+from controlplane.backoff import breaker_is_open
 from controlplane.clusters.connections import credentials_of
 from controlplane.clusters.credentials import BadCredentials, kept_place
 from controlplane.clusters.hub import hub_uid, identify
@@ -26,19 +27,20 @@ from seeds.models import Seed
 from seeds.watches import IMPORT_LABEL, KEPT, Imports
 
 _PROBE_AGAIN = timedelta(seconds=5)
+_OFFER_AGAIN = timedelta(seconds=20)
 _WATCHES_END = timedelta(seconds=2)
 
 
 def reconcile(seed: Seed, claim: Claim) -> Outcome:
     hub = claim.cluster()
     offer = hub.get(SECRET, Place(seed.import_namespace, AUTO_IMPORT_SECRET))
-    kept = hub.get(SECRET, kept_place(seed.name), among=KEPT)
+    stored = hub.get(SECRET, kept_place(seed.name), among=KEPT)
     try:
-        kept, failure = _import(seed, hub, offer, kept)
+        kept, failure = _import(seed, hub, offer, stored)
     except importing.Replaced:
         return Again(_WATCHES_END)
     outcome = _maintain(seed, seed.cluster, claim, kept) if seed.cluster else Done()
-    if seed.deletion_timestamp and (leaving := departure.depart(seed, claim, kept)):
+    if seed.deletion_timestamp and (leaving := departure.depart(seed, claim, kept or stored)):
         return leaving
     # A bad offer waits for the next, but must not stop the renewal of credentials that work.
     return outcome if not failure or (isinstance(failure, Stop) and seed.cluster) else failure
@@ -85,6 +87,8 @@ def _import(seed: Seed, hub: Client, offer: Object | None, kept: Object | None) 
 def _failed(seed: Seed, error: Problem, secret: Object) -> Outcome:
     conditions = importing.refusal(error, secret)
     seed.report(*(conditions[:1] if seed.cluster else conditions))
+    if isinstance(error, Unreachable) and breaker_is_open(seed.failures + 1):
+        return Again(_OFFER_AGAIN)  # A cluster that is still being built should not wait for the breaker.
     return Stop(str(error)) if isinstance(error, BadCredentials) else Retry(str(error))
 
 

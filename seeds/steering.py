@@ -8,6 +8,7 @@ from django.utils import timezone
 from controlplane.console import audit
 from controlplane.console.actions import DECISIONS
 from controlplane.engine.claims import Claim
+from controlplane.engine.conditions import Condition
 from controlplane.engine.locks import exclusive
 from controlplane.engine.outcomes import Again, Done, Outcome
 from controlplane.engine.queue import in_batches, mark_due, rows_of
@@ -43,16 +44,20 @@ RECONCILER = Reconciler(ControllerRegistration, reconcile, reads=[Inputs])
 def steer(registration: ControllerRegistration) -> datetime | None:
     """Says when the next step is due, if the clock can bring one. The caller holds the lock on decisions."""
     if registration.deletion_timestamp:
+        registration.installations.filter(placed=[]).delete()
         if not registration.installations.exists():
             rows_of(registration).delete()
             deployments.release_unreferenced()
         return None
     deployment, valid = deployments.look_up(registration.deployment_name)
+    recipe = recipe_of(registration, deployment) if deployment else None
+    if valid.is_true and recipe and not set(map(str, recipe.secret_keys())) <= registration.secret_digests.keys():
+        valid = Condition.unknown("Valid", "ReadingSecrets", "the Secrets in valuesFrom have yet to be read")
     if registration.report(valid):
         mark_due(registration.installations.all())
     rollout = registration.rollouts.select_related("revision").first()
-    if deployment:
-        recipe, latest = recipe_of(registration, deployment), rollout.revision if rollout else None
+    if deployment and recipe:
+        latest = rollout.revision if rollout else None
         if revision := deployments.next_revision(latest, registration, deployment, recipe, registration.secret_digests):
             rollout = _start(registration, revision, rollout)
     return _step(registration, rollout) if rollout else None

@@ -36,6 +36,10 @@ class Reporter:
         conditions = (Condition.of(kind, False, reason, message) for kind in (*kinds, "Progressing"))
         self._store([self._valid, *conditions], hold=hold, message=message)
 
+    def contested(self, drift: str) -> None:
+        message = f"repairs keep being undone, so the next waits until {self._row.retry_at:%H:%M:%S} UTC: {drift}"
+        self._row.report(Condition.of("Installed", False, "Contested", message))
+
     def begun(self, revision: Revision) -> None:
         if self._row.begun_id == revision.pk:
             self._store([self._valid], hold="")

@@ -13,13 +13,13 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import certifi
-import yaml
 from kubernetes.client import Configuration
 
 from controlplane.errors import Problem
 from controlplane.kube.connection import Connection
 from controlplane.kube.objects import Object, Place
 from controlplane.names import SYSTEM_NAMESPACE
+from controlplane.values import Reader
 
 _LONGEST_KUBECONFIG = 256 * 1024
 _RUNS_A_PROGRAM = ("exec", "auth-provider")
@@ -65,7 +65,7 @@ class Credentials:
             if "server" not in data:
                 raise BadCredentials("it needs the key kubeconfig, or the keys server, token and ca.crt")
             return Credentials(data["server"], *(data.get(key, "") for key in ("ca.crt", "token", "tls-server-name")))
-        except (yaml.YAMLError, RecursionError, AttributeError, KeyError, TypeError, ValueError):
+        except (AttributeError, KeyError, TypeError, ValueError):
             raise BadCredentials("it can't be read as a kubeconfig, or as a server, token and ca.crt") from None
 
     def secret_data(self) -> dict[str, str]:
@@ -114,10 +114,10 @@ def _from_kubeconfig(text: str) -> Credentials:
         raise BadCredentials(
             f"the kubeconfig is over {_LONGEST_KUBECONFIG // 1024} KiB; use `kubectl config view --minify`"
         )
-    config = yaml.load(text, yaml.BaseLoader)  # Only text, lists and mappings, and no merge keys to expand.
+    [config] = filter(None, Reader().documents(text))
     context = _entry(config, "context", config.get("current-context"))
     cluster, user = (_entry(config, part, context.get(part)) for part in ("cluster", "user"))
-    given = {key for key, value in (cluster | user).items() if value not in ("", "null")}
+    given = {key for key, value in (cluster | user).items() if value != ""}
     for keys, harm in (
         (_RUNS_A_PROGRAM, "runs a program"),
         (_NAMES_A_FILE, "is a file path"),
@@ -125,7 +125,7 @@ def _from_kubeconfig(text: str) -> Credentials:
     ):
         if key := next((key for key in keys if key in given), None):
             raise BadCredentials(f"the kubeconfig has {key}, which {harm}; use `mirrorplane seed add` with it")
-    if cluster.get("insecure-skip-tls-verify", "").lower() == "true":
+    if str(cluster.get("insecure-skip-tls-verify")).lower() == "true":
         raise BadCredentials("the kubeconfig has insecure-skip-tls-verify, but TLS is always verified; give it the CA")
     certificate = "\n".join(_text(user[key]) for key in ("client-certificate-data", "client-key-data") if user.get(key))
     authority = _text(cluster.get("certificate-authority-data"))
@@ -140,7 +140,7 @@ def _from_kubeconfig(text: str) -> Credentials:
 
 def _entry(config: Object, part: str, name: Any) -> Object:
     """The entry of that name or, if none is named, the only one."""
-    entries = [entry for entry in config.get(f"{part}s") or () if not name or entry["name"] == str.strip(name)]
+    entries = [entry for entry in config.get(f"{part}s") or () if not name or entry["name"] == name]
     if len(entries) != 1:
         raise BadCredentials(f"the kubeconfig does not say which {part} to use; check its current-context")
-    return dict(entries[0][part])
+    return {key: value for key, value in entries[0][part].items() if value is not None}

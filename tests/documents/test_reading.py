@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from controlplane.console.documents import values
+from controlplane import values
 from controlplane.console.documents.differences import diff, same
 from controlplane.console.documents.faults import Invalid, TooLarge
 from controlplane.console.documents.reading import MOST_BYTES, MOST_DOCUMENTS, Entry, as_list, read

@@ -74,23 +74,55 @@ def reconcile(row):
     ("document", "field", "words"),
     [
         (registration("r", rollout={"waves": [CANARY, CANARY]}), "spec.deployment.rollout.waves[1].name", "duplicate"),
-        (registration("r", rollout={"waves": [CANARY | {"soak": 10}]}), "spec.deployment.rollout.waves[0].soak", "not a duration"),
-        (registration("r", rollout={"waves": [CANARY | {"maxParallel": "0%"}]}), "spec.deployment.rollout.waves[0].maxParallel", "share"),
-        (registration("r", rollout={"onFailur": "Halt"}), "spec.deployment.rollout.onFailur", 'did you mean "onFailure"'),
-        (registration("r", seedSelector={"matchLabel": {}}), "spec.deployment.seedSelector.matchLabel", "unknown field"),
-        (registration("r", deploymentRefs=[{"name": "a"}, {"name": "b"}]), "spec.deployment.deploymentRefs", "at most 1"),
+        (
+            registration("r", rollout={"waves": [CANARY | {"soak": 10}]}),
+            "spec.deployment.rollout.waves[0].soak",
+            "not a duration",
+        ),
+        (
+            registration("r", rollout={"waves": [CANARY | {"maxParallel": "0%"}]}),
+            "spec.deployment.rollout.waves[0].maxParallel",
+            "share",
+        ),
+        (
+            registration("r", rollout={"onFailur": "Halt"}),
+            "spec.deployment.rollout.onFailur",
+            'did you mean "onFailure"',
+        ),
+        (
+            registration("r", seedSelector={"matchLabel": {}}),
+            "spec.deployment.seedSelector.matchLabel",
+            "unknown field",
+        ),
+        (
+            registration("r", deploymentRefs=[{"name": "a"}, {"name": "b"}]),
+            "spec.deployment.deploymentRefs",
+            "at most 1",
+        ),
         (registration("r", releaseName="r" * 54), "spec.deployment.releaseName", "up to 53"),
         (deployment("d", chart=b"no chart"), "helm.rawChart", "not a chart"),
         (deployment("d", chart=None, rawChart="%"), "helm.rawChart", "not base64"),
         (deployment("d", chart=None), "helm", "exactly one of"),
         (deployment("d", chart=None, path="./chart"), "helm.path", "mirrorplane apply"),
         (deployment("d", chart=None, ociRepository={"ref": "host.invalid/chart"}), "helm.ociRepository.ref", ":TAG"),
-        (deployment("d", chart=None, repository={"url": "https://u:p@h.invalid", "chart": "c", "version": "1"}), "helm.repository.url", "credentials"),
+        (
+            deployment("d", chart=None, repository={"url": "https://u:p@h.invalid", "chart": "c", "version": "1"}),
+            "helm.repository.url",
+            "credentials",
+        ),
         (seed("hub"), "metadata.name", "is the name of the cluster"),
-        (seed("s", {"name.seed.gardener.cloud/other": "true"}), "metadata.labels.name.seed.gardener.cloud/other", "can't be edited"),
-        (seed("s", annotations={"mirrorplane.io/maintenance-window": "soon"}), "metadata.annotations.mirrorplane.io/maintenance-window", "not a window"),
+        (
+            seed("s", {"name.seed.gardener.cloud/other": "true"}),
+            "metadata.labels.name.seed.gardener.cloud/other",
+            "can't be edited",
+        ),
+        (
+            seed("s", annotations={"mirrorplane.io/maintenance-window": "soon"}),
+            "metadata.annotations.mirrorplane.io/maintenance-window",
+            "not a window",
+        ),
     ],
-)  # fmt: skip
+)
 def test_bad_input_is_refused_by_its_field(document, field, words):
     with pytest.raises(Invalid) as refusal:
         apply(document)
@@ -153,6 +185,7 @@ def test_a_dry_run_names_each_seeds_wave_and_changes_nothing():
 def test_uninstalling_from_more_than_three_seeds_needs_confirming(change):
     reachable(*(managed_seed(name, {"ring": "main"}) for name in "abcd"))
     apply(deployment("x"), registration("x", on={"ring": "main"}))
+    ControllerInstallation.objects.update(placed=[["extension-x", "x"]])
     with pytest.raises(Conflict, match=r"4 seeds \(a, b, c, d\)"):
         change()
     assert not ControllerInstallation.objects.exclude(departure="").exists()
@@ -310,7 +343,7 @@ def test_a_deleted_deployment_names_what_holds_it_and_goes_after_the_last():
     assert not ControllerDeployment.objects.exists()
 
 
-@pytest.mark.django_db(transaction=True, serialized_rollback=True)
+@pytest.mark.django_db(transaction=True)
 def test_a_new_reference_and_the_release_of_a_deployment_do_not_race():
     def at_once(act):
         start.wait()

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from controlplane.console.documents.faults import Invalid, TooLarge
-from controlplane.console.documents.values import Reader
+from controlplane.values import Reader
 
 MOST_BYTES = 16 * 1024 * 1024
 MOST_DOCUMENTS = 10_000

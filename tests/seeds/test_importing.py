@@ -1,0 +1,232 @@
+"""Importing real clusters, and handing them back."""
+
+import base64
+import json
+import sys
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from controlplane.kube.objects import SECRET
+from controlplane.sandbox.cluster import ADMIN, PRODUCT
+from controlplane.sandbox.process import free_port
+from seeds.access import BINDING, RENEW_AFTER, SERVICE_ACCOUNT
+from seeds.importing import KEEP_OFFER
+from tests.support import fleet
+from tests.support.fleet import condition, deployment, holds, managed_seed, offer, registration
+from tests.support.waiting import eventually, stays
+
+SYSTEM = "mirrorplane-system"
+
+
+@pytest.fixture(scope="module")
+def clusters(tmp_path_factory):
+    with fleet.clusters(tmp_path_factory.mktemp("seeds"), "one", "two") as running:
+        yield running
+
+
+@pytest.fixture
+def cluster(clusters, plane, prefix):
+    """A cluster that is no seed before or after the test."""
+    yield clusters["one"]
+    for route in ("managed-seeds", "seeds"):
+        for row in plane.list(route):
+            plane.http("DELETE", f"/api/v1/{route}/{row['name']}/?force=true")
+    eventually(lambda: not plane.list("seeds"))
+
+
+def said(plane, name, kind):
+    return condition(plane.one("seeds", name=name), kind)
+
+
+def keys(cluster, token=None, authority=None, server=None):
+    certificate = (authority or cluster.authority).certificate.read_text()
+    return {"server": server or cluster.url, "token": token or cluster.tokens[PRODUCT], "ca.crt": certificate}
+
+
+def our_bindings(cluster):
+    return [item for item in cluster.list(BINDING) if item["metadata"]["name"].startswith("mirrorplane-")]
+
+
+def test_an_offer_may_come_first_and_is_traded_for_a_token_of_our_own(hub, plane, cluster, prefix):
+    offer(hub, prefix, keys(cluster))
+    plane.apply(fleet.seed(prefix))
+
+    eventually(lambda: said(plane, prefix, "Reachable").get("status") == "True")
+    eventually(lambda: not hub.get(SECRET, prefix, "auto-import-secret"))
+    token = hub.data(SYSTEM, f"{prefix}-import")["token"]
+    assert token != cluster.tokens[PRODUCT]
+    assert plane.one("seeds", name=prefix)["labels"] == {f"name.seed.gardener.cloud/{prefix}": "true"}
+    stored = b"".join(file.read_bytes() for file in plane.folder.rglob("*") if file.is_file())
+    assert token.encode() not in stored
+    assert cluster.tokens[PRODUCT].encode() not in stored
+
+
+def test_a_seed_that_waits_does_not_poll_and_other_secrets_are_never_fetched(hub, plane, cluster, prefix):
+    hub.namespaces(prefix)
+    plane.apply(managed_seed(prefix))
+    eventually(lambda: said(plane, prefix, "Imported").get("reason") == "WaitingForCredentials")
+    with hub.recording() as requests:
+        hub.secret(prefix, "unrelated", keys(cluster))
+        hub.secret(prefix, f"{prefix}-import", keys(cluster), labels={"mirrorplane.io/import": "true"})
+    assert requests == []
+    assert all("Selector=" in r.uri for r in hub.requests() if r.resource == "secrets" and r.verb in ("list", "watch"))
+
+
+def test_an_offer_that_both_watches_see_is_imported_once_and_stays_if_it_asks_to(hub, plane, cluster, prefix):
+    document = managed_seed(prefix)
+    document["spec"]["shoot"]["name"] = SYSTEM
+    plane.apply(document)
+    offer(hub, SYSTEM, cluster, labels={"mirrorplane.io/import": "true"}, annotations={KEEP_OFFER: ""})
+    eventually(lambda: said(plane, prefix, "Reachable").get("status") == "True")
+
+    plane.api("POST", f"seeds/{prefix}/sync/")
+
+    stays(lambda: len(plane.list("events", action="import", object=f"seed%20{prefix}")) == 1)
+    hub.delete(SECRET, SYSTEM, "auto-import-secret")
+
+
+def test_conditions_tell_failures_apart(hub, plane, clusters, cluster, prefix):
+    runs = cluster.config("") | {
+        "users": [{"name": "sandbox", "user": {"exec": {"command": "touch", "args": [str(plane.folder / "ran")]}}}]
+    }
+    offers = {
+        "CertificateNotTrusted": keys(cluster, authority=clusters["two"].authority),
+        "Unauthorized": keys(cluster, token="expired"),
+        "ConnectionRefused": keys(cluster, server=f"https://127.0.0.1:{free_port()}"),
+        "CredentialsRefused": {"kubeconfig": json.dumps(runs)},
+        "DuplicateCluster": keys(hub),
+    }
+    for reason, data in offers.items():
+        plane.apply(managed_seed(f"{prefix}-{reason.lower()}"))
+        offer(hub, f"{prefix}-{reason.lower()}", data)
+
+    eventually(
+        lambda: [said(plane, f"{prefix}-{reason.lower()}", "Imported").get("reason") for reason in offers] == [*offers]
+    )
+    assert said(plane, f"{prefix}-unauthorized", "Reachable")["reason"] == "Unauthorized"
+    assert not (plane.folder / "ran").exists()
+    assert not our_bindings(hub)
+
+
+def test_a_cluster_is_one_seed_only_and_a_client_certificate_imports_it(hub, plane, cluster, prefix):
+    files = cluster.authority.issue("importer", "system:masters")
+    user = {
+        f"client-{part}-data": base64.b64encode(file.read_bytes()).decode()
+        for part, file in zip(("certificate", "key"), files, strict=True)
+    }
+    plane.apply(managed_seed(prefix), managed_seed(f"{prefix}-twin"))
+    offer(hub, prefix, {"kubeconfig": json.dumps(cluster.config("") | {"users": [{"name": "sandbox", "user": user}]})})
+    eventually(lambda: said(plane, prefix, "Reachable").get("status") == "True")
+
+    offer(hub, f"{prefix}-twin", cluster)
+
+    eventually(lambda: f"already the seed {prefix}" in said(plane, f"{prefix}-twin", "Imported").get("message", ""))
+
+
+def test_the_token_is_renewed_when_its_time_comes_and_the_new_one_works(hub, plane, cluster, prefix):
+    fleet.join(plane, prefix, cluster)
+    old = hub.data(SYSTEM, f"{prefix}-import")["token"]
+    soon = (datetime.now(UTC) + timedelta(seconds=3)).isoformat()
+
+    hub.patch(SECRET, SYSTEM, f"{prefix}-import", annotations={RENEW_AFTER: soon})
+
+    eventually(lambda: hub.data(SYSTEM, f"{prefix}-import")["token"] != old)
+    following = datetime.fromisoformat(
+        hub.get(SECRET, SYSTEM, f"{prefix}-import")["metadata"]["annotations"][RENEW_AFTER]
+    )
+    assert timedelta(days=14) < following - datetime.now(UTC) <= timedelta(days=15)
+    plane.apply(deployment(prefix), registration(prefix))
+    eventually(lambda: fleet.tag(cluster, prefix) == "one")
+    plane.api("DELETE", f"controller-registrations/{prefix}/")
+
+
+def test_seed_add_runs_the_callers_exec_plugin_and_keeps_none_of_it(hub, plane, cluster, prefix):
+    credential = {
+        "apiVersion": "client.authentication.k8s.io/v1",
+        "kind": "ExecCredential",
+        "status": {"token": cluster.tokens[ADMIN]},
+    }
+    plugin = {
+        "apiVersion": credential["apiVersion"],
+        "command": sys.executable,
+        "args": ["-c", f"print({json.dumps(credential)!r})"],
+    }
+    file = plane.folder / "cloud.kubeconfig"
+    file.write_text(json.dumps(cluster.config("") | {"users": [{"name": "sandbox", "user": {"exec": plugin}}]}))
+
+    said = plane.output("seed", "add", prefix, "--kubeconfig", file, "--label", "ring=canary")
+
+    assert said.splitlines()[-1] == f"The seed {prefix} is imported and reachable"
+    assert plane.one("seeds", name=prefix)["labels"]["ring"] == "canary"
+    refused = plane.run("seed", "add", f"{prefix}-twin", "--kubeconfig", file)
+    assert (refused.returncode, refused.stderr) == (1, f"mirrorplane: that cluster is already the seed {prefix}\n")
+    assert not plane.one("seeds", name=f"{prefix}-twin")
+
+
+def furnish(hub, plane, cluster, name):
+    """Join a cluster, with a release and a mirror on it."""
+    policy = {"kinds": ["Secret.v1"], "targetClusters": "all"}
+    plane.apply(
+        {"apiVersion": "mirrorplane.io/v1", "kind": "MirrorPolicy", "metadata": {"name": "fleet"}, "spec": policy}
+    )
+    fleet.join(plane, name, cluster, {"only": name})
+    plane.apply(deployment(name), registration(name, on={"only": name}))
+    options = {"mirrorplane.io/target-namespaces": "default", "mirrorplane.io/target-clusters": f"only={name}"}
+    hub.secret(name, name, {"k": "v"}, labels={"mirrorplane.io/enabled": "true"}, annotations=options)
+    eventually(
+        lambda: (
+            cluster.data("default", name)
+            and holds(plane.one("controller-installations", registration=name), "Installed")
+        )
+    )
+
+
+def test_deleting_a_seed_cleans_it_first(hub, plane, cluster, prefix):
+    furnish(hub, plane, cluster, prefix)
+    assert plane.http("DELETE", f"/api/v1/seeds/{prefix}/").status == 409
+
+    plane.api("DELETE", f"managed-seeds/{prefix}/")
+
+    eventually(lambda: not plane.one("managed-seeds", name=prefix))
+    assert (fleet.tag(cluster, prefix), cluster.data("default", prefix)) == (None, None)
+    assert (our_bindings(cluster), cluster.list(SERVICE_ACCOUNT, SYSTEM)) == ([], [])
+    assert not hub.get(SECRET, SYSTEM, f"{prefix}-import")
+
+
+def test_keep_hands_a_cluster_back_with_everything_running_and_unmarked(hub, plane, cluster, prefix):
+    furnish(hub, plane, cluster, prefix)
+
+    plane.api("DELETE", f"managed-seeds/{prefix}/?keep=true")
+
+    eventually(lambda: not plane.one("seeds", name=prefix))
+    assert (fleet.tag(cluster, prefix), cluster.data("default", prefix), our_bindings(cluster)) == (
+        "one",
+        {"k": "v"},
+        [],
+    )
+    left = [cluster.get(SECRET, "default", prefix), *cluster.list(SECRET, f"extension-{prefix}")]
+    assert not [key for item in left for key in item["metadata"].get("labels", ()) if "mirrorplane" in key]
+
+
+def test_another_cluster_under_an_old_name_starts_from_nothing(hub, plane, clusters, cluster, prefix):
+    furnish(hub, plane, cluster, prefix)
+
+    offer(hub, prefix, clusters["two"])
+
+    eventually(lambda: fleet.tag(clusters["two"], prefix) == "one" and clusters["two"].data("default", prefix))
+    assert fleet.tag(cluster, prefix) == "one"
+
+
+def test_only_force_forgets_a_seed_that_is_down_and_it_says_what_stays(hub, plane, clusters, cluster, prefix):
+    furnish(hub, plane, clusters["two"], prefix)
+    clusters["two"].stop_api_server()
+    eventually(lambda: said(plane, prefix, "Reachable").get("reason") == "ConnectionRefused")
+    plane.api("DELETE", f"managed-seeds/{prefix}/")
+    eventually(lambda: said(plane, prefix, "Deleting").get("reason") == "Unreachable")
+
+    effects = plane.api("DELETE", f"managed-seeds/{prefix}/?force=true")["effects"]
+
+    assert [effect["object"] for effect in effects][:2] == [f"the release extension-{prefix}/{prefix}", "1 mirror"]
+    eventually(lambda: not plane.one("seeds", name=prefix))
+    assert "left behind" in plane.one("events", action="forget")["message"]
