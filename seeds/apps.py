@@ -9,7 +9,18 @@ class SeedsConfig(AppConfig):
         from controlplane.clusters import signals
         from controlplane.console import registry as console
         from controlplane.engine import registry as engine
-        from seeds import charts, family, installations, managed_seeds, report, seeds, steering, waking, watches
+        from seeds import (
+            charts,
+            family,
+            installations,
+            managed_seeds,
+            report,
+            revoking,
+            seeds,
+            steering,
+            waking,
+            watches,
+        )
 
         engine.register(
             reconcilers=[
@@ -25,3 +36,4 @@ class SeedsConfig(AppConfig):
         )
         console.register(documents=family.FleetDocuments(), report=report.report)
         signals.cluster_changed.connect(waking.for_cluster)
+        signals.giving_up_access.connect(revoking.revoke_all)

@@ -230,3 +230,14 @@ def test_only_force_forgets_a_seed_that_is_down_and_it_says_what_stays(hub, plan
     assert [effect["object"] for effect in effects][:2] == [f"the release extension-{prefix}/{prefix}", "1 mirror"]
     eventually(lambda: not plane.one("seeds", name=prefix))
     assert "left behind" in plane.one("events", action="forget")["message"]
+
+
+def test_release_takes_our_access_from_every_seed_and_leaves_their_workloads(hub, plane, clusters, prefix):
+    cluster = clusters["one"]
+    furnish(hub, plane, cluster, prefix)
+    plane.stop()
+
+    assert f"removed our access from the seed {prefix}" in plane.output("release", "--seeds")
+
+    assert (our_bindings(cluster), hub.get(SECRET, SYSTEM, f"{prefix}-import")) == ([], None)
+    assert (fleet.tag(cluster, prefix), cluster.data("default", prefix)) == ("one", {"k": "v"})

@@ -2,6 +2,7 @@ import argparse
 from collections.abc import Iterator
 
 from controlplane.clusters.hub import verified_hub
+from controlplane.clusters.signals import giving_up_access
 from controlplane.console import audit
 from controlplane.console.management import base
 from controlplane.engine.locks import sole
@@ -26,15 +27,20 @@ _FINALIZERS = {dialect.finalizer for dialect in DIALECTS.values()}
 class Command(base.Command):
     help = "Before an uninstall: take every dialect's finalizer off all sources. It deletes nothing."
 
+    def declare(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("--seeds", action="store_true", help="also remove mirrorplane's access from every seed")
+
     def run(self, options: argparse.Namespace) -> None:
         self._failures: list[str] = []
         with sole(Watcher.name, otherwise="a watcher is running, and would put the finalizers back; stop it first"):
             hub = verified_hub()
             released = sum(self._release(hub, kind, place) for kind, place in self._held(hub))
+            answers = giving_up_access.send(None, hub=hub, say=self.say) if options.seeds else []
         audit.record(audit.COMMAND_LINE, "release", "sources", counted(released, "finalizer"))
         self.say(f"Released {counted(released, 'source')}. Every mirror stays.")
-        if self._failures:
-            raise Problem(f"some may still have the finalizer: {'; '.join(self._failures)}")
+        failures = [f"some may still have the finalizer: {'; '.join(self._failures)}"] if self._failures else []
+        if failures := [*failures, *(failure for _, answer in answers for failure in answer)]:
+            raise Problem("; ".join(failures))
 
     def _held(self, hub: Client) -> Iterator[tuple[kube.Kind, Place]]:
         """By the finalizer itself, in every kind: a source may have lost its label, and the database its row."""
