@@ -49,7 +49,9 @@ def configure(level: str, form: str) -> dict[str, Any]:
         "root": {"handlers": ["stderr"], "level": "WARNING"},
         "loggers": {
             **{name: {"level": level.upper()} for name in ("controlplane", "mirrors", "seeds")},
-            **{name: {"level": "ERROR"} for name in ("django.request", "urllib3", "waitress.queue")},
+            **{name: {"level": "ERROR"} for name in ("urllib3", "waitress.queue")},
+            # A failing probe is called again and again, and its cause has been logged.
+            "django.request": {"level": "ERROR", "filters": [lambda record: getattr(record, "status_code", 0) != 503]},
             # They print a traceback for each try while the broker is away. `engine.outages` says it once.
             **{name: {"level": "CRITICAL"} for name in ("celery.beat", "celery.worker.consumer", "kombu")},
             "django": {"handlers": [], "level": "WARNING"},

@@ -28,6 +28,7 @@ class Reconciler(Generic[R]):
     reads: Sequence[type[Subscription]] = ()
     # Relations to load with the row.
     related: Sequence[str] = ()
+    # By default, the rows of one model share a lane.
     lanes: Callable[[R], Sequence[Lane]] | None = None
     deadline: timedelta = timedelta(minutes=3)
 

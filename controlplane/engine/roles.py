@@ -18,8 +18,8 @@ from controlplane.engine.runner import runner
 
 STARTING = "it is starting"
 STOPPED = "it has stopped"
-# Threads start on demand. Helm may take CONCURRENT_SEEDS of them, and lanes keep any one cluster to a share of these.
-_THREADS_BESIDE_HELM = 28
+# Threads start on demand. Helm and imports may each take CONCURRENT_SEEDS, and lanes share these out among the rest.
+_OTHER_THREADS = 24
 # Within the 30 s that Kubernetes gives a pod to stop.
 _GRACE_SECONDS = 20
 
@@ -61,7 +61,7 @@ class Worker:
         celery = app.WorkController(
             hostname=f"worker@{socket.gethostname()}",
             pool_cls="threads",
-            concurrency=settings.CONCURRENT_SEEDS + _THREADS_BESIDE_HELM,
+            concurrency=2 * settings.CONCURRENT_SEEDS + _OTHER_THREADS,
             use_eventloop=False,
             without_gossip=True,
             without_heartbeat=True,

@@ -8,11 +8,13 @@ from django.utils import timezone
 
 from controlplane.engine import metrics, outages, queue
 from controlplane.engine.claims import Claim, LeaseLost, OutOfTime
-from controlplane.engine.lanes import Lanes
+from controlplane.engine.lanes import Lane, Lanes
 from controlplane.engine.models import Reconciled
 from controlplane.engine.outcomes import Again, Outcome, Retry, Stop
 from controlplane.engine.registry import Reconciler, registry
 from controlplane.errors import Problem
+
+_DEFAULT_WIDTH = 16
 
 log = structlog.get_logger()
 
@@ -44,7 +46,7 @@ class Runner:
         loaded = rows.select_related(*reconciler.related) if reconciler.related else rows
         if not (waiting := loaded.filter(queue.claimable(timezone.now())).first()):
             return None
-        lanes = reconciler.lanes(waiting) if reconciler.lanes else ()
+        lanes = reconciler.lanes(waiting) if reconciler.lanes else [Lane(label, _DEFAULT_WIDTH)]
         if not self._traffic.enter(key, lanes):
             return None
         try:
@@ -72,6 +74,8 @@ class Runner:
         for claim in self._running():
             log.warning("handing back unfinished work", row=claim.row.key)
             claim.hand_back()
+        with self._changed:  # A moment for that work to notice, and to end the programs that it runs.
+            self._changed.wait_for(lambda: not self._claims, min(seconds, 2))
 
     def _running(self) -> list[Claim]:
         with self._changed:

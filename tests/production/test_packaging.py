@@ -12,8 +12,10 @@ from controlplane.kube.client import Client
 from controlplane.kube.objects import CONFIG_MAP, CRD, EVENT, SECRET, Kind
 from controlplane.kube.permissions import forbidden_verbs
 from controlplane.sandbox.tools import tool
-from tests.support.kube import encoded
+from tests.support import fleet
+from tests.support.kube import Kube, encoded
 from tests.support.plane import CHECKOUT
+from tests.support.site import Site
 from tests.support.waiting import eventually
 
 DEPLOYMENT = Kind("Deployment", "v1", "apps", plural="deployments")
@@ -69,6 +71,25 @@ def test_the_charts_rbac_is_enough_for_a_sources_whole_life_and_is_the_documente
     documented = yaml.safe_load((CHECKOUT / "docs/own-cluster.md").read_text().split("```yaml")[1].split("```")[0])
     granted = hub.client.request("GET", f"/apis/rbac.authorization.k8s.io/v1/clusterroles/{prefix}-mirrorplane")
     assert rights(documented) == rights(granted)
+
+
+def test_the_roles_apart_look_after_a_seed_under_the_charts_rbac_without_the_hubs_secrets(hub, prefix, tmp_path):
+    config = installed(hub, prefix, kinds=["configmaps"])
+    policy = {"apiVersion": "mirrorplane.io/v1", "kind": "MirrorPolicy", "metadata": {"name": "default"}}
+    options = {"mirrorplane.io/target-namespaces": "default", "mirrorplane.io/target-clusters": "ring=main"}
+
+    with Kube(tmp_path / "seed") as seed, Site(hub, tmp_path) as site:
+        site.env["KUBECONFIG"] = str(config)
+        policy["spec"] = {"kinds": ["ConfigMap.v1"], "targetClusters": "all"}
+        site.output("apply", "-f", "-", stdin=json.dumps(policy))
+        site.start("web", "watch", "worker", "beat")
+        fleet.join(site, "eu", seed, {"ring": "main"})
+        site.apply(fleet.deployment("agent"), fleet.registration("agent"))
+        hub.create(CONFIG_MAP, prefix, "far", SOURCE, options)
+
+        eventually(lambda: fleet.tag(seed, "agent") == "one" and seed.get(CONFIG_MAP, "default", "far"))
+        eventually(lambda: not hub.get(SECRET, "eu", "auto-import-secret"))
+    assert "forbidden" not in site.log
 
 
 def rights(role):

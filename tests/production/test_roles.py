@@ -6,7 +6,9 @@ import psycopg
 import pytest
 
 from controlplane.kube.objects import SECRET
+from controlplane.sandbox.process import Process
 from tests.support.kube import encoded
+from tests.support.plane import COMMAND
 from tests.support.site import Site
 from tests.support.waiting import eventually
 
@@ -85,6 +87,7 @@ def test_an_outage_is_one_line_and_a_failing_probe_and_the_roles_recover(site, m
 
     all_say(site, "ok")
     mirrors("after")
+    assert "/readyz" not in site.log
 
 
 def test_a_roles_port_has_its_own_metrics_behind_a_token_and_nothing_else(site, mirrors):
@@ -112,6 +115,55 @@ def test_a_standby_takes_over_from_a_frozen_watcher_which_then_stands_by(site, m
     assert site.end("watch-2", signal.SIGTERM) == 0
     eventually(lambda: leads in metrics(site, "watch"))
     mirrors("3")
+
+
+def test_a_worker_that_wakes_up_past_its_lease_writes_no_older_value(hub, site, prefix):
+    home, *targets = hub.namespaces(prefix, *(f"{prefix}-{number}" for number in range(100)))
+    options = {"mirrorplane.io/target-namespaces": f"{prefix}-*"}
+    hub.secret(home, "late", {}, labels={"mirrorplane.io/enabled": "true"}, annotations=options)
+
+    def copies():
+        return hub.list(SECRET, fieldSelector=f"metadata.name=late,metadata.namespace!={home}")
+
+    def holding(value):
+        return sum(copy.get("data") == encoded({"k": value}) for copy in copies())
+
+    for older in map(str, range(20)):  # Until the freeze falls in the middle of a fan-out.
+        hub.patch(SECRET, home, "late", data=encoded({"k": older}))
+        eventually(lambda older=older: holding(older))
+        with site.frozen("worker"):
+            if holding(older) < len(targets) - 10:
+                hub.patch(SECRET, home, "late", data=encoded({"k": "newer"}))
+                site.start("worker-2")
+                eventually(lambda: holding("newer") == len(targets))
+                settled = copies()
+                break
+    else:
+        pytest.fail("the worker was never caught at work")
+
+    eventually(lambda: site.readiness("worker") == "ok")
+    hub.wait_for_silence()
+    assert copies() == settled
+    assert site.end("worker-2", signal.SIGTERM) == 0
+
+
+def test_a_process_that_freezes_inside_a_transaction_loses_its_locks(site):
+    code = """
+import datetime, signal
+from controlplane.engine import locks, sessions
+sessions.limit_transactions(datetime.timedelta(seconds=1))
+with locks.exclusive("anything"):
+    print("locked", flush=True)
+    signal.pause()
+"""
+    held = "SELECT 1 FROM pg_locks JOIN pg_stat_activity USING (pid) WHERE locktype = 'advisory' AND query ~ 'xact'"
+    process = Process([*COMMAND, "shell", "--command", code], site.folder / "shell.log", env=site.env)
+    try:
+        process.wait_until(lambda: process.last_words() == "locked")
+        with psycopg.connect(site.postgres.url, autocommit=True) as database:
+            eventually(lambda: not database.execute(held).fetchall())
+    finally:
+        process.stop()
 
 
 def test_release_and_serve_are_refused_beside_a_watcher(site):

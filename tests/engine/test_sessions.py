@@ -1,0 +1,20 @@
+"""Database sessions follow the work."""
+
+import pytest
+from django.db import connection
+
+from controlplane.engine import sessions
+from tests.engine.chores import Chore, in_thread
+from tests.support.waiting import PATIENCE
+
+pytestmark = pytest.mark.both_databases
+
+
+def borrow():
+    with sessions.borrowed():
+        Chore.objects.count()
+        return connection.connection
+
+
+def test_threads_that_work_in_turn_share_one_session(woken):
+    assert len({in_thread(borrow).result(PATIENCE) for _ in range(5)}) == 1
