@@ -141,21 +141,23 @@ def test_a_session_that_breaks_in_a_reconcile_is_a_retry(chore, reconciling):
 def test_a_full_lane_holds_no_thread_delays_no_other_lane_and_is_served_in_order(woken, reconciling):
     runner, held = Runner(), Held()
     first, deleted, second, third, elsewhere = due(5)
-    reconciling(held, lanes=lambda row: [Lane("other" if row == elsewhere else "slow", 1)])
-    threads = [in_thread(runner.work, first.key)]
+    reconciling(
+        lambda row, claim: Done() if row == elsewhere else held(row, claim),
+        lanes=lambda row: [Lane("other" if row == elsewhere else "slow", 1)],
+    )
+    thread = in_thread(runner.work, first.key)
     eventually(lambda: held.claims)
     assert not held.claims[0].should_yield()
 
     for row in (deleted, second, third):
         runner.work(row.key)
     rows_of(deleted).delete()
-    threads.append(in_thread(runner.work, elsewhere.key))
-    eventually(lambda: len(held.claims) == 2)
-    assert [claim.should_yield() for claim in held.claims] == [True, False]
+    assert runner.run(elsewhere.key) == Done()
+    assert held.claims[0].should_yield()
     held.let_go.set()
 
-    assert [thread.result(PATIENCE) for thread in threads] == [None, None]
-    assert [claim.row for claim in held.claims] == [first, elsewhere, second, third]
+    thread.result(PATIENCE)
+    assert [claim.row for claim in held.claims] == [first, second, third]
     assert woken == []
 
 
