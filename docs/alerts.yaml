@@ -1,0 +1,65 @@
+# Example alert rules for Prometheus. Every web process gives the same gauges, hence `max`.
+groups:
+  - name: mirrorplane
+    rules:
+      - alert: MirrorplaneAbsent
+        expr: absent(mirrorplane_role_alive)
+        for: 5m
+        labels: {severity: critical}
+        annotations: {summary: "mirrorplane can't be scraped. Check its web role and the scrape token's expiry."}
+      - alert: MirrorplaneRoleSilent
+        expr: max by (role) (mirrorplane_role_alive) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "No {{ $labels.role }} is running, so changes wait."}
+      - alert: MirrorplaneQueueStuck
+        expr: max by (model) (mirrorplane_queue_oldest_seconds) > 300
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "A {{ $labels.model }} has waited over five minutes for a worker."}
+      - alert: MirrorplaneWatchFailing
+        expr: max(mirrorplane_watch_state_age_seconds{state="failing"}) > 600
+        labels: {severity: warning}
+        annotations: {summary: "A watch has been blind for over ten minutes."}
+      - alert: MirrorplaneReadWithoutWatch
+        expr: sum by (kind) (mirrorplane_reads_without_watch_total) > 0
+        labels: {severity: warning}
+        annotations: {summary: "A {{ $labels.kind }} was read with no watch on it. This is a bug in mirrorplane."}
+      - alert: MirrorplaneSourcesRefused
+        expr: max(mirrorplane_sources{state="refused"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $value }} sources are refused, and their mirrors are going stale."}
+      - alert: MirrorplaneMirrorsInTrouble
+        expr: max by (state) (mirrorplane_mirrors{state=~"conflict|denied|failed"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $value }} mirrors are in the state {{ $labels.state }}."}
+      - alert: MirrorplaneBreakersOpen
+        expr: max by (of) (mirrorplane_open_breakers) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $value }} {{ $labels.of }} breakers are open."}
+      - alert: MirrorplaneSeedsUnreachable
+        expr: max(mirrorplane_seeds{state="unreachable"}) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $value }} seeds can't be reached."}
+      - alert: MirrorplaneInstallationsFailed
+        expr: max(mirrorplane_installations{state="failed"}) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $value }} installations have failed."}
+      - alert: MirrorplaneRolloutAwaitsApproval
+        expr: max(mirrorplane_rollouts{state="awaiting-approval"}) > 0
+        for: 1h
+        labels: {severity: info}
+        annotations: {summary: "A rollout has waited an hour for approval."}
+      - alert: MirrorplaneRolloutHalted
+        expr: max(mirrorplane_rollouts{state="halted"}) > 0
+        labels: {severity: critical}
+        annotations: {summary: "A rollout has halted, and the seeds that it reached keep the failed revision."}
+      - alert: MirrorplaneRolloutRolledBack
+        expr: max(mirrorplane_rollouts{state="rolled-back"}) > 0
+        labels: {severity: warning}
+        annotations: {summary: "A rollout was rolled back, so the fleet doesn't run what the documents say."}
