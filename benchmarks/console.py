@@ -7,6 +7,7 @@ import os
 import statistics
 import sys
 import time
+from unittest import mock
 
 import django
 
@@ -19,7 +20,7 @@ def fill():
     from controlplane.console.models import AuditEvent, Token
     from tests.console import world
 
-    with transaction.atomic():
+    with mock.patch("controlplane.engine.queue.wake"), transaction.atomic():  # There is no worker to wake.
         world.fleet("seed", SEEDS, REGISTRATIONS)
         world.mirroring("narrow", 500, 100)
         world.cluster("hub", world.teams(1000))
@@ -82,7 +83,9 @@ def main():
     database.migrate()
     sources, client = fill(), Client()
     client.force_login(User.objects.create(username="admin", role="admin"), "django.contrib.auth.backends.ModelBackend")
-    print(f"{Mirror.objects.count():,} mirrors, {SEEDS:,} seeds, {ControllerInstallation.objects.count():,} installations")
+    print(
+        f"{Mirror.objects.count():,} mirrors, {SEEDS:,} seeds, {ControllerInstallation.objects.count():,} installations"
+    )
     results = sorted(((*measure(client, url), url) for url in addresses(*sources)), reverse=True)
     print("wall ms  CPU ms")
     for wall, cpu, url in results:

@@ -1,11 +1,21 @@
-"""What an operator can do to a source."""
+"""What an operator can do to a source, and the record of its end."""
 
 from django.db.models import F
+from django.db.models.signals import post_delete
+from django.dispatch import receiver
 
+from controlplane.console import audit
 from controlplane.console.actions import Action, Conflict
 from controlplane.engine.queue import mark_due
 from mirrors.models import Mirror, Source
 from mirrors.rules.summary import SourceState
+
+
+@receiver(post_delete, sender=Source)
+def _record_release(instance: Source, **_: object) -> None:
+    """The one thing that mirrorplane does to a source unasked, and after which it has no page."""
+    if instance.known:
+        audit.record(audit.SYSTEM, "release", instance, "it is no longer a source")
 
 
 def _sync(source: Source) -> None:

@@ -10,26 +10,21 @@ from rest_framework.response import Response
 
 from controlplane.console.api.lists import check_parameters
 from controlplane.console.api.resources import DocumentResource, DocumentSerializer, ManifestPart, Resource
-from controlplane.console.models import Role, has_role
 from controlplane.names import HUB
 from mirrors import documents
 from mirrors.actions import SOURCE_ACTIONS
 from mirrors.explaining import Explanation, Verdict, explain
 from mirrors.models import Kind, Mirror, MirrorPolicy, MirrorSource, Source
-from mirrors.showing import written_options
 
 
 class SourceSerializer(serializers.ModelSerializer[Source]):
     kind = serializers.CharField(source="kind.name")
-    options = serializers.SerializerMethodField()
+    options = serializers.DictField(child=serializers.CharField(), help_text="as written, less a transform's values")
     declared_by = serializers.CharField(source="declaration.name", allow_null=True)
 
     class Meta:
         model = Source
-        fields = ["id", "kind", "namespace", "name", "state", "reason", "paused", "options", "declared_by"]
-
-    def get_options(self, source: Source) -> dict[str, str]:
-        return written_options(source, to_admin=has_role(self.context["request"].user, Role.ADMIN))
+        fields = ["id", "kind", "namespace", "name", "state", "reason", "paused", "dialect", "options", "declared_by"]
 
 
 class PlaceSerializer(serializers.Serializer[Any]):
@@ -42,6 +37,8 @@ class ExplanationSerializer(serializers.Serializer[Explanation]):
     reason = serializers.CharField()
     mirror = serializers.IntegerField(source="mirror.pk", allow_null=True)
     retry_at = serializers.DateTimeField(allow_null=True)
+    changed_paths = serializers.ListField(child=serializers.CharField(), allow_null=True, help_text="by its transform")
+    transform_error = serializers.CharField()
 
 
 class KindFilter(filters.CharFilter):  # type: ignore[misc]

@@ -1,19 +1,21 @@
 """Why a source is, or isn't, in one namespace. The rules that answer are those that the reconciler follows."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
 from enum import StrEnum
 
 from controlplane.backoff import breaker_is_open
 from controlplane.clusters.models import Cluster
-from controlplane.errors import did_you_mean
+from controlplane.errors import Problem, did_you_mean
 from controlplane.kube.namespaces import NamespaceFacts
 from mirrors.models import Mirror, MirrorPolicy, Source
 from mirrors.rules.intent import Mode
-from mirrors.rules.options import parse_options
+from mirrors.rules.options import OUTLINE, parse_options
 from mirrors.rules.policy import Permit
 from mirrors.rules.records import MirrorState
 from mirrors.rules.targets import Miss, Targeting
+from mirrors.transforming import changed_paths
 
 
 class Verdict(StrEnum):
@@ -38,12 +40,25 @@ class Explanation:
     reason: str
     mirror: Mirror | None = None
     retry_at: datetime | None = None
+    # What its transform changes there, if it has one; or why that can't be told.
+    changed_paths: Sequence[str] | None = None
+    transform_error: str = ""
 
 
 def explain(source: Source, cluster_name: str, namespace: str) -> Explanation:
     if not (cluster := Cluster.objects.filter(name=cluster_name).first()):
         near = did_you_mean(cluster_name, Cluster.objects.values_list("name", flat=True))
         return Explanation(Verdict.NOT_FOUND, f'no cluster "{cluster_name[:100]}" is imported{near}')
+    explanation = _placed(source, cluster, namespace)
+    if OUTLINE not in source.options or source.mode != Mode.MIRROR or explanation.verdict is Verdict.NOT_FOUND:
+        return explanation
+    try:
+        return replace(explanation, changed_paths=changed_paths(source, cluster, namespace))
+    except Problem as problem:
+        return replace(explanation, transform_error=str(problem))
+
+
+def _placed(source: Source, cluster: Cluster, namespace: str) -> Explanation:
     mirror = Mirror.objects.filter(fan_out__source=source, fan_out__cluster=cluster, namespace=namespace).first()
     if halted := _halted(source, mirror):
         return halted
@@ -52,7 +67,11 @@ def explain(source: Source, cluster_name: str, namespace: str) -> Explanation:
         missing = Explanation(Verdict.NOT_FOUND, f'{cluster} has no namespace "{namespace[:100]}"{near}')
         return _obstructed(cluster, mirror) or missing
     targeting = Targeting(source.place, parse_options(source.options), cluster.all_labels)
-    if miss := targeting.miss(NamespaceFacts(row.name, row.uid, row.labels, row.terminating)):
+    facts = NamespaceFacts(row.name, row.uid, row.labels, row.terminating)
+    pulls = source.kind.pulls.filter(namespace=namespace, source_namespace=source.namespace, source_name=source.name)
+    if (miss := targeting.miss(facts)) and cluster.is_hub and pulls.exists():
+        miss = targeting.pull_miss(facts)
+    if miss:
         return Explanation(Verdict.OPTED_OUT if miss is Miss.OPTED_OUT else Verdict.NOT_TARGETED, miss, mirror)
     policies = [policy.policy for policy in MirrorPolicy.objects.all()]
     if denial := Permit(policies, source.kind.served, source.namespace, cluster.all_labels).grant(namespace).denial:

@@ -8,15 +8,15 @@ from controlplane.console.admin import cells
 from controlplane.console.admin.filters import by
 from controlplane.console.admin.panels import Facts, Listing, Panel, Table
 from controlplane.console.admin.rows import RowAdmin
-from controlplane.console.models import Role, has_role
 from controlplane.names import HUB
 from mirrors.actions import SOURCE_ACTIONS
 from mirrors.admin.picture import picture
 from mirrors.explaining import Explanation, explain
 from mirrors.models import Mirror, Source
+from mirrors.rules.options import OUTLINE
 from mirrors.rules.records import ERROR_STATES
 from mirrors.rules.summary import SourceState
-from mirrors.showing import understood, written_options
+from mirrors.showing import understood
 
 _MOST_TROUBLED = 10
 
@@ -54,7 +54,7 @@ class SourceAdmin(RowAdmin[Source]):
             picture(row),
             _options(row),
             Why("Why isn't it in a namespace?", cluster, namespace, answer),
-            *_written(row, has_role(request.user, Role.ADMIN)),
+            *_written(row),
         ]
 
 
@@ -72,12 +72,11 @@ def _options(source: Source) -> Facts:
     declaration = getattr(source, "declaration", None)
     facts: dict[str, object] = {
         "Kind": cells.link(source.kind),
-        "Options from": cells.link(declaration) if declaration else "its annotations",
+        "Options from": cells.link(declaration) if declaration else f"its {source.dialect} annotations",
     }
     return Facts("As understood", facts | understood(source))
 
 
-def _written(source: Source, to_admin: bool) -> list[Panel]:
-    written = written_options(source, to_admin=to_admin)
-    text = yaml.safe_dump(written, allow_unicode=True, width=120)
-    return [Listing("As written", text)] if written else []
+def _written(source: Source) -> list[Panel]:
+    written = {option: text for option, text in source.options.items() if option != OUTLINE}
+    return [Listing("As written", yaml.safe_dump(written, allow_unicode=True, width=120))] if written else []

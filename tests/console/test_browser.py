@@ -52,8 +52,8 @@ def page(session):
     assert not found
 
 
-def labelled(hub, namespace, name, targets):
-    annotations = {"mirrorplane.io/target-namespaces": targets}
+def labelled(hub, namespace, name, targets, more=None):
+    annotations = {"mirrorplane.io/target-namespaces": targets} | (more or {})
     hub.secret(namespace, name, {"k": "v"}, labels={"mirrorplane.io/enabled": "true"}, annotations=annotations)
 
 
@@ -109,6 +109,20 @@ def test_a_pasted_document_is_previewed_applied_and_deleted(hub, plane, page, pr
     page.get_by_role("link", name="Delete").click()
     page.get_by_role("button", name="Delete").click()
     eventually(lambda: hub.data(target, "owned") is None)
+    eventually(lambda: plane.one("events", action="release", object=f"source+Secret.v1+{home}/owned"))
+
+
+def test_a_transform_is_previewed_by_path_and_never_by_value(hub, plane, page, prefix):
+    home, dev, prod = hub.namespaces(f"{prefix}-home", f"{prefix}-dev", f"{prefix}-prod")
+    rules = "rules: [{path: data.k, value: not-for-pages, namespacePattern: '*-prod'}]"
+    labelled(hub, home, "shaped", f"{dev},{prod}", {"mirrorplane.io/transform": rules})
+    source = eventually(lambda: plane.one("sources", namespace=home, state="synced"))["id"]
+
+    page.goto(f"/admin/mirrors/source/{source}/change/?namespace={prod}")
+
+    expect(page.locator("#why")).to_contain_text("its transform changes data.k")
+    assert "not-for-pages" not in page.content()
+    assert plane.api("GET", f"sources/{source}/explain/?namespace={dev}")["changed_paths"] == []
 
 
 def test_a_hostile_annotation_stays_text_and_no_page_is_wider_than_a_phone(hub, plane, page, prefix):

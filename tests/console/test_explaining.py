@@ -57,6 +57,16 @@ def test_what_halts_the_whole_source_is_the_answer_everywhere(source, caller, mo
     assert (answer["verdict"], answer["reason"]) == (verdict, "the cause")
 
 
+@pytest.mark.parametrize(("namespace", "verdict"), [("team-0", "synced"), ("team-1", "not-targeted")])
+def test_a_namespace_that_pulls_is_judged_by_what_the_source_allows(source, person, namespace, verdict):
+    prefix = "reflector.v1.k8s.emberstack.com/reflection-allowed"
+    source.update(dialect="reflector", options={prefix: "true", f"{prefix}-namespaces": "team-0"})
+    source.kind.pulls.create(namespace=namespace, name="tls", source_namespace="certs", source_name="tls")
+    page = person("viewer").get(f"/admin/mirrors/source/{source.pk}/change/?namespace={namespace}").text
+    assert verdict in page.partition('id="why"')[2]
+    assert "as its reflector annotations say" in page
+
+
 def test_the_picture_of_thousands_keeps_every_mirror_that_is_in_trouble(person):
     names = [world.cluster(f"c{number:02}").name for number in range(50)][::-1]
     source = world.source("wide", names, world.teams(70), troubled=True)

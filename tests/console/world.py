@@ -14,6 +14,7 @@ from controlplane.console.documents.reading import Entry
 from controlplane.engine.conditions import Condition
 from controlplane.kube.objects import SECRET
 from mirrors.models import FanOut, Kind, Mirror, Source
+from mirrors.rules.options import storable
 from seeds import family
 from seeds.models import ControllerInstallation, ControllerRegistration, ManagedSeed, ReleaseObject, Seed
 from seeds.steering import steer
@@ -144,5 +145,12 @@ def everything(prefix, scale, text=""):
     mirroring(prefix, 3 * scale, 9 * scale, text)
     fleet(prefix, 4 * scale, 3 * scale, text)
     cluster(f"{prefix}-down", problem=f"connection refused{text}", failures=6)
-    options = {"target-namespaces": "*", "transform": f"rules: [{{path: data.k, value: {FOR_ADMINS}}}]"}
-    source(f"{prefix}-shaped", ["hub", f"{prefix}-down"], teams(2), options=options)
+    rules = f"rules: [{{path: data.k, value: {FOR_ADMINS}}}]"
+    source(
+        f"{prefix}-shaped",
+        ["hub", f"{prefix}-down"],
+        teams(2),
+        options=storable({"target-namespaces": "*", "transform": rules}),
+    )
+    spec = {"source": {"kind": "Secret.v1", "namespace": "certs", "name": f"{prefix}-shaped"}, "targetNamespaces": "*"}
+    declare(policy(f"{prefix}-shaped") | {"kind": "MirrorSource", "spec": spec | {"transform": rules}})
