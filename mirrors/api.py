@@ -110,7 +110,8 @@ class MirrorFilters(filters.FilterSet):  # type: ignore[misc]
 class Mirrors(Resource):
     """Each copy of each source."""
 
-    queryset = Mirror.objects.select_related("fan_out")
+    # Not joined, or a late page would join all the rows before it.
+    queryset = Mirror.objects.prefetch_related("fan_out")
     serializer_class = MirrorSerializer
     filterset_class = MirrorFilters
 

@@ -1,4 +1,3 @@
-from dataclasses import asdict
 from functools import cached_property
 from typing import Any
 
@@ -198,7 +197,7 @@ class RolloutDetailSerializer(RolloutSerializer):
 
     @extend_schema_field(WaveSerializer(many=True))
     def get_waves(self, rollout: Rollout) -> list[dict[str, Any]]:
-        return [asdict(wave) for wave in overview.waves_of(rollout)]
+        return [vars(wave) | {"seeds": list(map(vars, wave.seeds))} for wave in overview.waves_of(rollout)]
 
 
 class RolloutFilters(filters.FilterSet):  # type: ignore[misc]
