@@ -6,6 +6,8 @@ ROUNDS ?= 20
 DEV := .venv/bin
 # Loading the settings creates a data folder, and checks must not touch the user's.
 SCRATCH := MIRRORPLANE_DATA_DIR=build/data
+# The tests start mirrorplane hundreds of times, and would compile it for each.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint wheel-test chaos bench clean
 
