@@ -14,11 +14,11 @@ from mirrors.rules.intent import Mode
 from mirrors.rules.summary import SourceState, Summary
 
 _LONGEST_EVENT = 1024
-_EVENT_REASONS = {
+_WARNINGS = {
     SourceState.REFUSED: "SourceRefused",
     SourceState.DEGRADED: "MirrorsDegraded",
     SourceState.DELETING: "MirrorsRemain",
-    SourceState.SYNCED: "MirrorsSynced",
+    SourceState.SYNCED: "MirrorsIncomplete",
 }
 
 log = structlog.get_logger()
@@ -98,7 +98,7 @@ class Original:
             "metadata": {"namespace": place.namespace, "generateName": "mirrorplane-"},
             "involvedObject": subject,
             "type": "Warning" if summary.is_warning else "Normal",
-            "reason": _EVENT_REASONS[summary.state],
+            "reason": _WARNINGS[summary.state] if summary.is_warning else "MirrorsSynced",
             "message": (summary.reason or "every mirror is up to date")[:_LONGEST_EVENT],
             "source": {"component": "mirrorplane"},
             "firstTimestamp": now,

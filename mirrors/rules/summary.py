@@ -57,7 +57,8 @@ class Summary:
 
     @property
     def is_warning(self) -> bool:
-        return self.state in (SourceState.REFUSED, SourceState.DEGRADED, SourceState.DELETING) and bool(self.reason)
+        """A synced source has a reason only if something that it asked for was left undone."""
+        return self.state not in (SourceState.PENDING, SourceState.PAUSED) and bool(self.reason)
 
     def is_news(self, last_warning: str) -> bool:
         """Whether it takes an Event: a trouble that hasn't had one, or the end of one that has."""

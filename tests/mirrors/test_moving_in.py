@@ -75,6 +75,7 @@ def test_a_rule_that_fails_leaves_that_mirror_as_it_is_unless_it_may_be_skipped(
 
     scene.set(transform_strict="false")
     scene.reaches("synced", "rule 1", "skipped")
+    eventually(lambda: any("skipped" in message for message in scene.warnings()))
     assert scene.data(scene.a) == {"k": "2"}
 
 

@@ -39,7 +39,7 @@ class Command(base.Command):
         audit.record(audit.COMMAND_LINE, "release", "sources", counted(released, "finalizer"))
         self.say(f"Released {counted(released, 'source')}. Every mirror stays.")
         failures = [f"some may still have the finalizer: {'; '.join(self._failures)}"] if self._failures else []
-        if failures := [*failures, *(failure for _, answer in answers for failure in answer)]:
+        if failures := [*failures, *(failure for _, answer in answers for failure in answer or ())]:
             raise Problem("; ".join(failures))
 
     def _held(self, hub: Client) -> Iterator[tuple[kube.Kind, Place]]:

@@ -27,7 +27,7 @@ class Kubemirror(Dialect):
 
     def written(self, annotations: Strings) -> dict[str, str]:
         shared = {key.removeprefix(self.prefix): text for key, text in self._kept(annotations, *_AS_OURS).items()}
-        return self._kept(annotations, "sync", "exclude") | shared
+        return self._kept(annotations, "sync", "exclude") | {key: text for key, text in shared.items() if text.strip()}
 
     def parse(self, written: Strings) -> Options:
         for switch in ("sync", "exclude"):

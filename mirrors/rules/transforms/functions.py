@@ -1,16 +1,31 @@
 """The functions of templates, with the results that Go gives."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
-LONGEST_OUTPUT = 64 * 1024
+# How many characters the templates of one mirror may read and write in all. It bounds both their time and their result.
+ALLOWANCE = 256 * 1024
 MANY = 100
+_TOO_MUCH = f"the templates handle more than {ALLOWANCE:,} characters"
 
 Value = str | bool | Mapping[str, str]
 
 
 class RuleFailed(ValueError):
     """A rule can't be applied to one mirror. Its text quotes no value."""
+
+
+class Run:
+    """The templates' fields for one mirror, and what is left of their allowance."""
+
+    def __init__(self, fields: Mapping[str, Value]) -> None:
+        self.fields = fields
+        self._left = ALLOWANCE
+
+    def spend(self, *values: Value) -> None:
+        self._left -= sum(len(value) for value in values if isinstance(value, str))
+        if self._left < 0:
+            raise RuleFailed(_TOO_MUCH)
 
 
 class Function(NamedTuple):
@@ -27,11 +42,6 @@ def printed(value: Value) -> str:
     return f"map[{' '.join(f'{key}:{value[key]}' for key in sorted(value))}]"
 
 
-def check_length(length: int) -> None:
-    if length > LONGEST_OUTPUT:
-        raise RuleFailed(f"its result would be longer than {LONGEST_OUTPUT:,} characters")
-
-
 def _on_text(name: str, call: Callable[..., Value], count: int) -> Function:
     def checked(*values: Value) -> Value:
         if not all(isinstance(value, str) for value in values):
@@ -41,19 +51,26 @@ def _on_text(name: str, call: Callable[..., Value], count: int) -> Function:
     return Function(checked, count, count)
 
 
-def _upper(text: str) -> str:
-    """Go changes one letter into one letter, so ß stays."""
-    if text.isascii():
-        return text.upper()
-    return "".join(next(form for form in (c.upper(), c.title(), c) if len(form) == 1) for c in text)
+class _Cases(dict[int, str]):
+    """A table for `str.translate`. Go turns one letter into one letter, whatever stands around it, so ß stays."""
+
+    def __init__(self, forms: Callable[[str], Iterable[str]]) -> None:
+        self._forms = forms
+
+    def __missing__(self, code: int) -> str:
+        form = next(form for form in self._forms(chr(code)) if len(form) == 1)
+        if code < 0x2000:  # The alphabets, without letting the table grow with all of Unicode.
+            self[code] = form
+        return form
 
 
-def _lower(text: str) -> str:
-    return text.lower() if text.isascii() else "".join(c.lower()[0] for c in text)
+_UPPER = _Cases(lambda letter: (letter.upper(), letter.title(), letter))
+_LOWER = _Cases(lambda letter: letter.lower())
 
 
 def _replace(text: str, old: str, new: str) -> str:
-    check_length(len(text) + text.count(old) * (len(new) - len(old)))
+    if text.count(old) * len(new) > ALLOWANCE:
+        raise RuleFailed(_TOO_MUCH)
     return text.replace(old, new)
 
 
@@ -73,8 +90,8 @@ def _equal(first: Value, *others: Value) -> bool:
 
 
 _ON_TEXT: list[tuple[str, Callable[..., Value], int]] = [
-    ("upper", _upper, 1),
-    ("lower", _lower, 1),
+    ("upper", lambda text: text.translate(_UPPER), 1),
+    ("lower", lambda text: text.translate(_LOWER), 1),
     ("replace", _replace, 3),
     ("trimPrefix", str.removeprefix, 2),
     ("trimSuffix", str.removesuffix, 2),

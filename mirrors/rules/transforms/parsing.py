@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 from typing import Any, TypeVar
 
 import yaml
@@ -49,8 +50,12 @@ class Rule:
     # Why it fails wherever it is applied, if it does.
     flaw: str = ""
 
-    def __str__(self) -> str:
+    @cached_property
+    def title(self) -> str:
         return f"rule {self.number} ({self.action} {spelled(self.data_path)})"
+
+    def __str__(self) -> str:
+        return self.title
 
 
 def parse_rules(text: str) -> tuple[Rule, ...]:
@@ -58,7 +63,8 @@ def parse_rules(text: str) -> tuple[Rule, ...]:
     if len(text.encode()) > MOST_BYTES:
         raise ValueError(f"it is larger than {MOST_BYTES // 1024} KiB")
     if (root := _compose(text)) is None:
-        return ()
+        # Most likely a failed render, and going on would hand out what the rules withheld.
+        raise ValueError('it is empty; leave it out, or write "rules: []"')
     if isinstance(root, yaml.MappingNode) and (entries := _entries(root)).keys() == {"rules"}:
         root = entries["rules"]
     if not isinstance(root, yaml.SequenceNode):

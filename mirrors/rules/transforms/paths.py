@@ -23,6 +23,8 @@ _STEP = re.compile(
 
 def parse_path(text: str, flat: tuple[str, ...]) -> Path:
     """Under the maps in `flat`, which hold only text, the rest of the path is one key."""
+    if not text.isprintable():
+        raise ValueError("it has control characters")
     for parent in flat:
         if text.startswith(f"{parent}.") and re.fullmatch(r"[-./\w]+", key := text[len(parent) + 1 :]):
             return (*parent.split("."), key)

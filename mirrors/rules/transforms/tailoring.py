@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 from controlplane.kube.objects import SECRET, Object, Place
 from mirrors.rules.content import Content, Hub
 from mirrors.rules.kinds import DATA_KINDS, is_refused_secret
-from mirrors.rules.transforms.functions import RuleFailed
+from mirrors.rules.transforms.functions import RuleFailed, Run, Value
 from mirrors.rules.transforms.parsing import DATA_MAPS, Action, Rule
 from mirrors.rules.transforms.paths import ABSENT, Path, changed, differences, spelled, without
-from mirrors.rules.transforms.templates import Fields
 
 
 class Target(NamedTuple):
@@ -73,11 +72,11 @@ class Tailor:
     def _digest(self, edits: list[_Edit]) -> str:
         if not edits:
             return self.base.digest
-        effects = [[str(edit.rule), edit.value, edit.failure] for edit in edits]
+        effects = [[edit.rule.title, edit.value, edit.failure] for edit in edits]
         return self.hub.digest([self.base.digest, self.strict, effects])
 
     def _edits(self, target: Target) -> Iterator[_Edit]:
-        fields: Fields = {
+        fields: dict[str, Value] = {
             "TargetNamespace": target.namespace,
             "TargetName": self.base.name,
             "TargetCluster": target.cluster,
@@ -86,12 +85,13 @@ class Tailor:
             "Labels": self.labels,
             "Annotations": self.annotations,
         }
+        run = Run(fields)
         for rule in self.rules:
             if rule.namespaces and target.namespace not in rule.namespaces:
                 continue
             try:
                 written = rule.text if self._holds_text(rule) else rule.typed
-                yield _Edit(rule, rule.template(fields) if rule.template else written, rule.flaw)
+                yield _Edit(rule, rule.template(run) if rule.template else written, rule.flaw)
             except RuleFailed as failure:
                 yield _Edit(rule, failure=str(failure))
 

@@ -3,16 +3,15 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from controlplane.errors import did_you_mean
-from mirrors.rules.transforms.functions import FUNCTIONS, STOPS_AT, RuleFailed, Value, check_length, printed
+from mirrors.rules.transforms.functions import FUNCTIONS, STOPS_AT, RuleFailed, Run, Value, printed
 from mirrors.rules.transforms.tokens import BadTemplate, Token, tokens
 
 MOST_DEPTH = 32
 _UNSUPPORTED = ("range", "with", "define", "template", "block", "break", "continue", "nil")
 
-Fields = Mapping[str, Value]
-Template = Callable[[Fields], str]
-_Operand = Callable[[Fields], Value]
-_Stage = Callable[[Fields, Value], Value]
+Template = Callable[[Run], str]
+_Operand = Callable[[Run], Value]
+_Stage = Callable[[Run, Value], Value]
 
 
 def parse_template(text: str) -> Template:
@@ -55,7 +54,7 @@ class _Parser:
                 otherwise = self.block(depth)
             self._require(self._takes("end"), "{{ end }}")
             self._close("close")
-        return lambda fields: then(fields) if test(fields) else otherwise(fields)
+        return lambda run: then(run) if test(run) else otherwise(run)
 
     def _pipeline(self, depth: int, closer: str) -> _Operand:
         if depth > MOST_DEPTH:
@@ -68,10 +67,10 @@ class _Parser:
             stages.append(self._call(depth, piped=True))
         self._close(closer)
 
-        def evaluate(fields: Fields) -> Value:
+        def evaluate(run: Run) -> Value:
             value: Value = ""
             for stage in stages:
-                value = stage(fields, value)
+                value = stage(run, value)
             return value
 
         return evaluate
@@ -91,13 +90,15 @@ class _Parser:
             raise BadTemplate(position, f"{name} takes {wanted} arguments, not {count}")
         stop = STOPS_AT.get(name)
 
-        def evaluate(fields: Fields, previous: Value) -> Value:
+        def evaluate(run: Run, previous: Value) -> Value:
             values = []
             for operand in operands:
-                values.append(operand(fields))
+                values.append(operand(run))
                 if bool(values[-1]) is stop:
                     return values[-1]
-            return function.call(*values, previous) if piped else function.call(*values)
+            values += [previous] if piped else []
+            run.spend(*values)
+            return function.call(*values)
 
         return evaluate
 
@@ -130,29 +131,29 @@ def _constant(value: Value) -> _Operand:
 
 
 def _ignoring_input(operand: _Operand) -> _Stage:
-    return lambda fields, _: operand(fields)
+    return lambda run, _: operand(run)
 
 
 def _field(chain: str) -> _Operand:
     name, *keys = chain[1:].split(".")
 
-    def evaluate(fields: Fields) -> Value:
-        value = fields.get(name)
+    def evaluate(run: Run) -> Value:
+        value = run.fields.get(name)
         for key in keys:
             value = value.get(key, "") if isinstance(value, Mapping) else None
         if value is None:
-            raise RuleFailed(f"there is no field {chain[:100]}{did_you_mean(name, fields.keys() - {name})}")
+            raise RuleFailed(f"there is no field {chain[:100]}{did_you_mean(name, run.fields.keys() - {name})}")
         return value
 
     return evaluate
 
 
 def _joined(parts: Sequence[_Operand]) -> Template:
-    def evaluate(fields: Fields) -> str:
-        text = ""
+    def evaluate(run: Run) -> str:
+        texts = []
         for part in parts:
-            text += printed(part(fields))
-            check_length(len(text))
-        return text
+            texts.append(printed(part(run)))
+            run.spend(texts[-1])
+        return "".join(texts)
 
     return evaluate

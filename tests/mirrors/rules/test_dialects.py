@@ -41,7 +41,7 @@ def of_replicator(**options):
 @pytest.mark.parametrize(
     ("live", "pushed", "pulling"),
     [
-        (of_kubemirror(content_hash="its own"), "a-1 a-1x all web", ""),
+        (of_kubemirror(content_hash="its own", transform=""), "a-1 a-1x all web", ""),
         (of_kubemirror(target_namespaces="all-labeled"), "web", ""),
         (of_reflector(), "", EVERY),
         (of_reflector(auto_enabled="true"), EVERY, EVERY),

@@ -59,6 +59,7 @@ def test_the_sources_own_namespace_is_a_target_on_a_seed():
         ("target-name", "No", "is not a name"),
         ("keys", "a=c, b=c", "two keys"),
         ("keys", "", "it is empty"),
+        ("transform", "# nothing\n", "it is empty"),
         ("on-delete", "orphan", "delete, keep, freeze"),
         ("paused", "yes", "neither true nor false"),
         ("max-targets", "-1", "whole number"),

@@ -89,6 +89,7 @@ def test_a_withheld_key_goes_from_binary_data_too_and_a_secret_that_no_longer_fi
         ("{path: data.a, template: {{ .TargetName }}}", "put quotes"),
         ("{path: data.a, value: *hunter2}", "put quotes"),
         ("{path: data.a, value: 'hunter2}", "line 1, column"),
+        ('{path: "data.\\0", value: hunter2}', "control characters"),
         ("{path: kind, value: Pod}", "no rule may touch kind"),
         ("{path: metadata.name, value: x}", "no rule may touch"),
         ("{path: metadata, merge: {namespace: x}}", "no rule may touch metadata.namespace"),
