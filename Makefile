@@ -31,7 +31,7 @@ wheel-test: .venv/installed
 	rm -rf build/wheel build/installed
 	$(DEV)/pip wheel --quiet --no-deps --wheel-dir build/wheel .
 	$(PYTHON) -m venv build/installed
-	build/installed/bin/pip install --quiet --constraint constraints.txt build/wheel/*.whl
+	build/installed/bin/pip install --quiet --no-compile --constraint constraints.txt build/wheel/*.whl
 	TEST_COMMAND=$(CURDIR)/build/installed/bin/mirrorplane $(DEV)/pytest tests/test_installation.py
 
 # The same SEED gives the same edits and faults, though never the same timing.
@@ -52,5 +52,5 @@ clean:
 %/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=python3.11 ...")'
 	$(PYTHON) -m venv $*
-	$*/bin/pip install --quiet --constraint constraints.txt --editable '.$(EXTRAS)'
+	$*/bin/pip install --quiet --no-compile --constraint constraints.txt --editable '.$(EXTRAS)'
 	@touch $@
