@@ -6,11 +6,12 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 from django.contrib import admin
+from django.contrib.contenttypes.models import ContentType
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from controlplane.console.admin import cells
-from controlplane.console.models import AuditEvent, Token
+from controlplane.console.models import AuditEvent, Token, User
 from controlplane.urls import router
 from tests.console import world
 
@@ -84,6 +85,7 @@ def test_no_page_or_list_takes_more_queries_for_more_rows(person):
 
     world.everything("a", 1)
     Token.issue("ci", "viewer")
+    ContentType.objects.get_for_model(User)  # Django asks for it once in a process.
     few = queries()
     world.everything("b", 4)
     assert queries() == few
