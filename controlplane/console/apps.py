@@ -1,4 +1,4 @@
-from django.apps import AppConfig
+from django.apps import AppConfig, apps
 
 
 class ConsoleConfig(AppConfig):
@@ -6,10 +6,16 @@ class ConsoleConfig(AppConfig):
 
     def ready(self) -> None:
         from django.contrib.auth.signals import user_logged_in
+        from django.db.models.signals import post_delete
 
         from controlplane.console import accounts, audit, findings, report
+        from controlplane.console.documents import sets
+        from controlplane.console.models import Document
         from controlplane.engine import registry as engine
 
         engine.register(on_start=audit.forget_old, on_resync=audit.forget_old)
         findings.reporters.append(report.report)
         user_logged_in.connect(accounts.record_login)
+        for model in apps.get_models():
+            if issubclass(model, Document):
+                post_delete.connect(sets.forget_deleted, sender=model)

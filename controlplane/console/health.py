@@ -10,6 +10,7 @@ from django.http import HttpRequest, HttpResponse
 
 from controlplane.celery import is_embedded
 from controlplane.console import database
+from controlplane.console.refusals import refuse
 from controlplane.engine import outages, roles
 
 if TYPE_CHECKING:
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 
 View = Callable[[HttpRequest], HttpResponse]
 NO_DATABASE = "database: it can't be reached"
+_TRANSACTION_TIMEOUT = "25P04"
+_TOO_SLOW = "this took longer than the database allows, and was undone; if it has many documents, apply them in parts"
 
 
 class Probes:
@@ -34,8 +37,10 @@ class Probes:
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
         if not isinstance(error, outages.DATABASE_ERRORS):
             return None
+        if getattr(error.__cause__, "sqlstate", "") == _TRANSACTION_TIMEOUT:
+            return refuse(request, 503, _TOO_SLOW)
         outages.database.failed(error)
-        return _answer([NO_DATABASE])
+        return refuse(request, 503, "mirrorplane's database is away or busy; its log says why. Try again")
 
 
 probes = Probes

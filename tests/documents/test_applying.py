@@ -1,20 +1,24 @@
 """Applying, pruning, deleting and exporting, on the database alone."""
 
 import json
+from types import SimpleNamespace
 
+import psycopg
 import pytest
 from django.db import transaction
+from django.db.utils import DatabaseErrorWrapper
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from controlplane.client.api import Api, Unavailable
 from controlplane.console.actions import Conflict
 from controlplane.console.documents import applying, kinds, validating
-from controlplane.console.documents.exporting import export
+from controlplane.console.documents.exporting import export, manifests
 from controlplane.console.documents.faults import Invalid, NotFound
 from controlplane.console.documents.reading import read
-from controlplane.console.models import AuditEvent
+from controlplane.console.models import AuditEvent, Token
 from mirrors.documents import DECLARED_SOURCES, POLICIES, MirrorDocuments
-from mirrors.models import MirrorPolicy, MirrorSource
+from mirrors.models import MirrorPolicy, MirrorSource, Source
 from tests.documents.samples import declared, policy
 from tests.documents.test_reading import texts
 
@@ -146,6 +150,17 @@ def test_a_prune_spares_a_later_document_of_a_deleted_members_name():
     assert policies() == {"a", "b"}
 
 
+def test_a_prune_spares_an_operators_pause_of_a_source_whose_earlier_pause_was_in_the_set():
+    apply(declared("tls"))
+    Source.objects.update(paused=True)
+    apply(*manifests(), set_name="git")
+    for paused in (False, True):
+        Source.objects.update(paused=paused)
+        export()
+    apply(declared("tls"), set_name="git", prune=True)
+    assert Source.objects.get().paused
+
+
 def test_a_prune_spares_a_kind_that_is_never_pruned_and_says_so(monkeypatch):
     monkeypatch.setattr(type(POLICIES), "prunable", False)
     apply(policy("a"), policy("b"), set_name="git")
@@ -219,3 +234,23 @@ def test_an_export_restores_to_the_same_bytes_whatever_the_order_of_applying(ann
             assert set(results(apply(*documents)).values()) == {"unchanged"}
             transaction.set_rollback(True)
     assert len(set(exports)) == 1
+
+
+@pytest.mark.parametrize(
+    ("cause", "line"), [(psycopg.errors.TransactionTimeout, "apply them in parts"), (psycopg.OperationalError, "away")]
+)
+def test_an_apply_that_the_database_ends_says_why_and_stores_nothing(client, monkeypatch, caplog, cause, line):
+    def settle(*_, **__):
+        with DatabaseErrorWrapper(SimpleNamespace(Database=psycopg)):
+            raise cause
+
+    def send(_method, path, body):
+        reply = client.post(path, body, "application/json", headers={"Authorization": f"Bearer {token}"})
+        return reply.status_code, reply.content
+
+    token = Token.issue("pipeline", "admin")
+    monkeypatch.setattr(MirrorDocuments, "settle", settle)
+    with pytest.raises(Unavailable, match=line):
+        Api(send, "the server").call("POST", "apply", json.dumps(policy("a")).encode())
+    assert not policies()
+    assert "Service Unavailable" not in caplog.text

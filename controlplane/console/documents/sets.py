@@ -6,6 +6,7 @@ from typing import Any
 from controlplane.console.documents.kinds import DocumentKind, all_kinds
 from controlplane.console.documents.models import SetMember
 from controlplane.console.documents.validating import Valid
+from controlplane.console.models import Document
 
 
 def enrol(set_name: str, documents: Sequence[Valid]) -> list[str]:
@@ -33,3 +34,10 @@ def leavers(set_name: str, documents: Sequence[Valid]) -> list[tuple[DocumentKin
 def forget(kind: DocumentKind[Any], name: str) -> None:
     """So that no prune deletes a later document of the same name."""
     SetMember.objects.filter(kind=kind.name, name=name).delete()
+
+
+def forget_deleted(instance: Document, **_: object) -> None:
+    """A receiver of `post_delete`, for documents that go by themselves, as a pause does when it is lifted."""
+    for kind in all_kinds():
+        if isinstance(instance, kind.model):
+            forget(kind, instance.name)
