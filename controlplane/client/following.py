@@ -1,14 +1,16 @@
 """Finding a registration's rollout, describing it, and following it to its end."""
 
+import math
 import time
 from collections import Counter
-from collections.abc import Iterator
-from typing import Any, TextIO
+from collections.abc import Callable, Iterator
+from typing import Any, TextIO, TypeVar
 
 from controlplane import terminal
 from controlplane.client.api import Api, Unavailable
 from controlplane.errors import Problem, did_you_mean
 
+T = TypeVar("T")
 Rollout = dict[str, Any]
 
 _ENDS = ("succeeded", "halted", "rolled-back", "superseded")
@@ -38,29 +40,26 @@ class Follower:
     def __init__(self, api: Api, name: str, patience: float, progress: TextIO) -> None:
         self._api, self._name, self._progress = api, name, progress
         self._deadline = time.monotonic() + patience
+        self._heard = -math.inf
         self._shown: list[str] = []
 
     def outcome(self) -> Rollout:
         if not self._api.url and not self._api.call("GET", "status")["watching"]:
             raise Problem("no server is running, so no rollout can go on; start `mirrorplane serve`")
-        rollout, heard = self._start(), time.monotonic()
+        rollout = self._start()
         while True:
             self._show(list(described(rollout)))
             if rollout["state"] in _ENDS:
                 return rollout
             self._pause(headline(rollout) + _awaited(rollout, ", "))
-            try:
-                rollout, heard = self._api.call("GET", f"rollouts/{rollout['id']}"), time.monotonic()
-            except Unavailable:
-                if time.monotonic() > heard + _SILENCE_SECONDS:
-                    raise
+            rollout = self._ask(self._api.call, "GET", f"rollouts/{rollout['id']}")
 
     def _start(self) -> Rollout:
         """An earlier rollout's success must not pass for that of documents which have yet to get one."""
         self._await_chart()
         settled_at = min(time.monotonic() + _GRACE_SECONDS, self._deadline)
         while True:
-            if not (rollout := newest(self._api, self._name)):
+            if not (rollout := self._ask(newest, self._api, self._name)):
                 self._pause(f"{self._name} has no rollout yet")
             elif rollout["state"] in _ENDS and time.monotonic() < settled_at:
                 time.sleep(_POLL_SECONDS)
@@ -69,7 +68,7 @@ class Follower:
 
     def _await_chart(self) -> None:
         while True:
-            conditions = registration_named(self._api, self._name)["conditions"]
+            conditions = self._ask(registration_named, self._api, self._name)["conditions"]
             valid: dict[str, str] = next((each for each in conditions if each["type"] == "Valid"), {})
             if valid.get("status") == "True":
                 return
@@ -78,6 +77,17 @@ class Follower:
             news = f"{self._name}: {valid.get('message', 'it has yet to be checked')}"
             self._show([news])
             self._pause(news)
+
+    def _ask(self, question: Callable[..., T], *arguments: object) -> T:
+        """A server that has answered once may be away for a while."""
+        while True:
+            try:
+                answer, self._heard = question(*arguments), time.monotonic()
+                return answer
+            except Unavailable as silence:
+                if time.monotonic() > self._heard + _SILENCE_SECONDS:
+                    raise
+                self._pause(str(silence))
 
     def _show(self, lines: list[str]) -> None:
         for line in lines:

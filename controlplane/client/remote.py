@@ -10,8 +10,9 @@ from urllib3.util import Url, parse_url
 from controlplane.client.api import Unavailable
 from controlplane.errors import Problem
 
-# An answer may have to wait for charts to be fetched, or for a dry run to read the clusters.
-_TIMEOUT = urllib3.Timeout(connect=10, read=600)
+_READ_SECONDS = 60
+# A change may have to wait for charts to be fetched, or for a dry run to read the clusters.
+_CHANGE_SECONDS = 600
 
 
 class Remote:
@@ -24,10 +25,11 @@ class Remote:
         self._pool = _pool_for(address)
 
     def send(self, method: str, path: str, body: bytes) -> tuple[int, bytes]:
+        timeout = urllib3.Timeout(connect=10, read=_READ_SECONDS if method == "GET" else _CHANGE_SECONDS)
         try:
             # No retries, and so no redirects: the token goes to one address only.
             reply = self._pool.request(
-                method, self.url + path, body=body or None, headers=self._headers, retries=False, timeout=_TIMEOUT
+                method, self.url + path, body=body or None, headers=self._headers, retries=False, timeout=timeout
             )
         except SSLError as error:
             raise Problem(

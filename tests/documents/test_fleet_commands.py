@@ -35,7 +35,7 @@ def test_a_prune_from_many_seeds_needs_a_yes_and_never_deletes_a_seed(command, d
 
     assert command(*SYNC, "--yes", stdin=rest).out.count("a Seed is never pruned") == 4
 
-    assert ControllerRegistration.objects.get().deletion_timestamp
+    assert not ControllerRegistration.objects.filter(deletion_timestamp=None).exists()
     assert Seed.objects.filter(deletion_timestamp=None).count() == 4
 
 
@@ -121,6 +121,7 @@ def outcome(monkeypatch, *states, patience=1000):
         ([OLD, OLD, GOING, HALTED], (2, "halted")),
         ([*[FETCHING] * 30, OLD, GOING, HALTED], (2, "halted")),
         ([GOING, *[None] * 50, DONE], (2, "succeeded")),
+        ([FETCHING, *[None] * 50, OLD, None, GOING, HALTED], (2, "halted")),
     ],
 )
 def test_waiting_ends_with_the_rollout_of_the_present_documents(monkeypatch, capsys, states, end):

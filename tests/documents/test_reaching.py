@@ -2,12 +2,14 @@
 
 import contextlib
 import json
+import socket
 import ssl
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
+from controlplane.client import remote
 from controlplane.sandbox.certificates import Authority
 from controlplane.sandbox.process import free_port
 
@@ -93,6 +95,13 @@ def test_a_strange_answer_is_explained_and_the_request_is_not_sent_again(command
         point_at(f"http://{address}")
         assert cause in command("delete", "policies", "default").error
     assert len(asked) == 1
+
+
+def test_a_read_gives_up_on_a_silent_server(command, point_at, monkeypatch):
+    monkeypatch.setattr(remote, "_READ_SECONDS", 0.01)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        point_at(f"http://127.0.0.1:{silent.getsockname()[1]}")
+        assert "gave no answer (timed out)" in command("status").error
 
 
 def test_tls_is_verified_against_the_named_authority(command, point_at, monkeypatch, tmp_path):
