@@ -32,6 +32,7 @@ class Watcher:
     name = "watcher"
 
     def __init__(self, is_leading: Callable[[], bool] = lambda: True) -> None:
+        self._is_leading = is_leading
         self._dispatchers = {name: Dispatcher(kind(), is_leading) for name, kind in registry.subscriptions.items()}
         self._standing = [watch for kind in registry.subscriptions.values() for watch in kind.standing()]
         self._running: dict[Watch, tuple[Follower, WatchListener]] = {}
@@ -63,9 +64,11 @@ class Watcher:
     def _supervise(self) -> None:
         while not self._stopped.is_set():
             try:
-                if not self._taken_over:
+                # One that was frozen before it took over must not undo what its successor has begun.
+                if not self._taken_over and self._is_leading():
                     self._take_over()
-                self._follow_requests()
+                if self._taken_over:
+                    self._follow_requests()
             except Exception as error:
                 if isinstance(error, outages.DATABASE_ERRORS):
                     outages.database.failed(error)

@@ -1,6 +1,7 @@
 """One process leads a role, and its heartbeat shows it."""
 
 import contextlib
+import threading
 from datetime import timedelta
 
 import pytest
@@ -9,6 +10,8 @@ from django.db import connection
 from controlplane.engine import outages, presence
 from controlplane.engine.leader import Elected
 from controlplane.engine.locks import is_held, seat, sole
+from controlplane.engine.models import WatchStatus
+from controlplane.engine.watcher import Watcher
 from controlplane.errors import Problem
 from tests.support.waiting import eventually
 
@@ -62,3 +65,13 @@ def test_a_silent_holder_loses_its_seat_exactly_where_others_could_take_over():
         else:
             assert hold()
             assert is_held("watcher")
+
+
+def test_a_watcher_that_lost_its_seat_before_it_began_leaves_its_successor_alone(woken):
+    WatchStatus.objects.create(key="the successor's")
+    asked = threading.Event()
+    watcher = Watcher(lambda: bool(asked.set()))
+    watcher.start()
+    eventually(lambda: asked.is_set() or not watcher.problem())
+    watcher.stop()
+    assert WatchStatus.objects.exists()
