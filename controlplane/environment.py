@@ -18,6 +18,8 @@ from controlplane.notation import parse_duration
 
 T = TypeVar("T")
 PREFIX = "MIRRORPLANE_"
+# Unescaped, these end the host early, and a part of the password would pass for a host, a port or a name.
+_ESCAPES = 'with "/", "?" and "#" in the password as %2F, %3F and %23'
 
 
 def setting(name: str, default: str, parse: Callable[[str], T]) -> T:
@@ -68,12 +70,12 @@ def private_folder(text: str) -> Path:
 
 def postgres(url: str) -> dict[str, Any]:
     """The URL holds a password, so no error repeats it."""
-    try:
-        if url.partition("://")[0] in ("postgres", "postgresql") and (config := environ.Env.db_url_config(url))["NAME"]:
-            return dict(config)
-    except (KeyError, ValueError):
-        pass
-    raise ValueError("expected postgres://USER:PASSWORD@HOST:PORT/DATABASE; leave it unset for SQLite")
+    with contextlib.suppress(KeyError, ValueError):
+        if url.partition("://")[0] in ("postgres", "postgresql"):
+            config = environ.Env.db_url_config(url)
+            if config["NAME"] and "@" not in config["NAME"]:
+                return dict(config)
+    raise ValueError(f"expected postgres://USER:PASSWORD@HOST:PORT/DATABASE, {_ESCAPES}; leave it unset for SQLite")
 
 
 def broker(url: str) -> str:
@@ -85,9 +87,10 @@ def broker(url: str) -> str:
         if parts.scheme == "rediss" and "ssl_cert_reqs=" not in parts.query:  # Celery would trust any certificate.
             parts = parts._replace(query=f"{parts.query}&ssl_cert_reqs=required".lstrip("&"))
         has_server = parts.hostname and parts.port != 0  # Reading the port checks it.
-        if parts.scheme in ("redis", "rediss") and has_server and re.fullmatch(r"/?[0-9]*", parts.path):
+        ends_well = re.fullmatch(r"/?[0-9]*", parts.path) and "@" not in parts.query + parts.fragment
+        if parts.scheme in ("redis", "rediss") and has_server and ends_well:
             return parts.geturl()
-    raise ValueError("expected redis://HOST:PORT/NUMBER; leave it unset for the embedded broker")
+    raise ValueError(f"expected redis://:PASSWORD@HOST:PORT/NUMBER, {_ESCAPES}; leave it unset for the embedded broker")
 
 
 def private_file(file: Path, content: str) -> Path:

@@ -5,6 +5,8 @@ x-mirrorplane: &mirrorplane
   build: {context: .., dockerfile: docker/Dockerfile}
   # Whoever can read the kubeconfig on the host.
   user: ${KUBECONFIG_OWNER:-10001}
+  # For any other MIRRORPLANE_* setting.
+  env_file: [{path: .env, required: false}]
   environment:
     KUBECONFIG: /run/secrets/kubeconfig
     HOME: /tmp

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 
 import pytest
@@ -111,6 +112,7 @@ def test_the_chart_grants_only_the_kinds_that_its_values_name(hub, prefix, seeds
     for_seeds = [may(verb, name="auto-import-secret") for verb in ("get", "list", "watch", "delete")]
     for_seeds += [may(verb, namespace="mirrorplane-system") for verb in verbs]
     assert {answer["allowed"] for answer in for_seeds} == {seeds}
+    assert not may("update", namespace="mirrorplane-system")["allowed"]
 
 
 def test_production_has_each_role_a_monitor_and_a_new_migration_for_each_image(hub, prefix):
@@ -154,16 +156,19 @@ def test_bad_values_are_refused_by_name(hub, values, complaint):
     assert complaint in done.stderr
 
 
-def test_compose_reads_its_file_and_has_no_default_secret(tmp_path):
+def test_compose_passes_settings_on_and_has_no_default_secret(tmp_path):
     def config(**env):
-        command = [tool("docker-compose"), "--file", CHECKOUT / "docker/compose.yaml", "config", "--format", "json"]
+        command = [tool("docker-compose"), "--file", tmp_path / "compose.yaml", "config", "--format", "json"]
         env |= {"HOME": str(tmp_path), "PATH": os.defpath}
         return subprocess.run(command, env=env, capture_output=True, text=True, timeout=60)
 
+    shutil.copy(CHECKOUT / "docker/compose.yaml", tmp_path)
+    (tmp_path / ".env").write_text("MIRRORPLANE_DIALECTS=reflector\n")
     needed = {"SERVICES_PASSWORD": "p", "MIRRORPLANE_SECRET_KEY": "k", "HUB_KUBECONFIG": str(tmp_path / "hub")}
     services = json.loads(config(**needed).stdout)["services"]
 
     roles = {name: service["command"][0] for name, service in services.items() if "build" in service}
     assert roles == {name: name for name in ("migrate", "web", "watch", "worker", "beat")}
+    assert {services[name]["environment"]["MIRRORPLANE_DIALECTS"] for name in roles} == {"reflector"}
     for name in needed:
         assert name in config(**needed | {name: ""}).stderr

@@ -23,7 +23,7 @@ rules:
   {{- end }}
   {{- if .Values.seeds }}
   - {apiGroups: [""], resources: [secrets], resourceNames: [auto-import-secret], verbs: [get, list, watch, delete]}
-  # For mirrorplane-system. RBAC can't limit a create to one name.
+  # For the import namespace that `seed add` makes when it runs in a pod.
   - {apiGroups: [""], resources: [namespaces], verbs: [create]}
   {{- end }}
 ---
@@ -53,7 +53,7 @@ metadata:
   namespace: mirrorplane-system
   labels: {{- include "mirrorplane.labels" . | nindent 4 }}
 rules:
-  - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create, update, patch, delete]}
+  - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create, patch, delete]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
