@@ -10,7 +10,7 @@ from controlplane.engine import metrics, outages, queue
 from controlplane.engine.claims import Claim, LeaseLost, OutOfTime
 from controlplane.engine.lanes import Lane, Lanes
 from controlplane.engine.models import Reconciled
-from controlplane.engine.outcomes import Again, Outcome, Retry, Stop
+from controlplane.engine.outcomes import Again, Done, Outcome, Retry, Stop
 from controlplane.engine.registry import Reconciler, registry
 from controlplane.errors import Problem
 
@@ -115,6 +115,8 @@ def _attempt(reconciler: Reconciler[Reconciled], claim: Claim) -> Outcome:
             connection.close()
         return Retry("the database failed; see the log")
     except Exception as error:
+        if not queue.rows_of(row).exists():
+            return Done()  # It was deleted meanwhile, and with it the rows that the reconciler counted on.
         # Its text may quote anything, so only its type is stored.
         log.exception("a reconcile broke", row=row.key)
         return Retry(f"{type(error).__name__} in mirrorplane; see the log")

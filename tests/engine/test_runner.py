@@ -192,3 +192,13 @@ def test_a_stopping_worker_takes_nothing_new_and_hands_back_what_does_not_finish
     held.let_go.set()
     thread.result(PATIENCE)
     assert Chore.objects.filter(queue.claimable(timezone.now())).count() == 2
+
+
+def test_a_row_that_is_deleted_under_its_reconcile_is_no_failure(chore, reconciling):
+    def reconcile(row, _claim):
+        rows_of(row).delete()
+        return row.refresh_from_db()
+
+    reconciling(reconcile)
+    mark_due(chore)
+    assert Runner().run(chore.key) == Done()
