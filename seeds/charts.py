@@ -21,6 +21,7 @@ from seeds.models import Chart, ControllerDeployment, ControllerInstallation, Re
 from seeds.rules.charts import MOST_UNPACKED, inspect
 from seeds.rules.controller_documents import Helm, OciRepository, Repository, helm_key
 from seeds.rules.recipes import SecretKey
+from seeds.rules.redacting import redacted
 from seeds.watches import Inputs
 
 _FETCH_SECONDS = 60
@@ -44,7 +45,7 @@ def from_repository(repository: Repository, hub: Callable[[], Client]) -> bytes:
     if repository.secret_ref:
         keys = [SecretKey(repository.secret_ref.name, key) for key in ("username", "password")]
         entry |= {key.key: value.strip() for key, value in _required(hub(), keys).items()}
-    with helm.session(_deadline(), lambda said: inputs.scrubbed(said, [entry.get("password", "")])) as run:
+    with helm.session(_deadline(), lambda said: redacted(said, [entry.get("password", "")])) as run:
         # `repo add` says why a repository can't be read, where `repo update` only says that it can't.
         login = [f"--username={entry['username']}", "--password-stdin"] if repository.secret_ref else []
         run.run("repo", "add", "origin", repository.url, *login, stdin=entry.get("password", ""))

@@ -11,7 +11,7 @@ from controlplane.engine.queue import mark_due
 from controlplane.errors import Problem
 from controlplane.kube.objects import Object
 from seeds import carrying, charts, waking
-from seeds.hiding import hidden
+from seeds.hiding import hidden, without_last_applied
 from seeds.models import Chart, ControllerDeployment, ControllerRegistration
 from seeds.rules.controller_documents import (
     DeploymentManifest,
@@ -27,6 +27,7 @@ from seeds.selection import set_departure
 _V1, _V1_BETA_1 = "core.gardener.cloud/v1", "core.gardener.cloud/v1beta1"
 # The states in which a revision must not go on shipping just because the database is new.
 _STOPPED = (RolloutState.PAUSED, RolloutState.HALTED, RolloutState.ROLLED_BACK)
+_OPEN_TO_VIEWERS = {"ociRepository", "repository", "valuesFrom", "injectGardenerValues"}
 
 
 class Deployments(DocumentKind[ControllerDeployment]):
@@ -78,10 +79,14 @@ helm:
             row.delete()
 
     def shown(self, manifest: Object, *, to_admin: bool) -> Object:
-        if not to_admin:
-            for key in ("values", _raw_key(manifest)):
-                manifest = hidden(manifest, helm_key(manifest), key)
-        return manifest
+        """Fields that have no effect are kept, and may be values in the wrong place. So what is shown is listed."""
+        if to_admin:
+            return manifest
+        key = helm_key(manifest)
+        manifest = hidden(without_last_applied(manifest), "providerConfig" if key == "helm" else "helm")
+        for field in manifest[key].keys() - _OPEN_TO_VIEWERS:
+            manifest = hidden(manifest, key, field)
+        return dict(hidden(manifest, "values"))
 
 
 class Registrations(DocumentKind[ControllerRegistration]):
@@ -149,7 +154,11 @@ spec:
         return carrying.carrying(row.manifest, state)
 
     def shown(self, manifest: Object, *, to_admin: bool) -> Object:
-        return manifest if to_admin else hidden(manifest, "spec", "deployment", "overrides", "*", "values")
+        if not to_admin:
+            manifest = without_last_applied(manifest)
+            for path in (["overrides", "*", "values"], ["providerConfig"], ["values"]):
+                manifest = hidden(manifest, "spec", "deployment", *path)
+        return manifest
 
 
 def _raw_key(manifest: Object) -> str:

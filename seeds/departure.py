@@ -2,6 +2,8 @@
 
 from datetime import timedelta
 
+from django.utils import timezone
+
 from controlplane.clusters.connections import credentials_of
 from controlplane.clusters.hub import hub_uid
 from controlplane.console import audit
@@ -31,7 +33,7 @@ def depart(seed: Seed, claim: Claim, kept: Object | None) -> Outcome | None:
     elif cluster:
         if seed.installations.exists() or cluster.fan_outs.exists():
             _waiting(seed, "Cleaning", "; ".join(remains(seed)))
-            return Again(timedelta(seconds=1))
+            return Again(_patience(seed))
         Access(claim.cluster(seed.name), hub_uid()).revoke(credentials_of(seed.name))
         importing.detach(seed)  # At once: nothing can be asked of that cluster any more.
     if kept and IMPORT_LABEL in labels_of(kept):
@@ -53,6 +55,13 @@ def remains(seed: Seed) -> list[str]:
     releases = [f"the release {placement}" for row in seed.installations.all() for placement in row.placements]
     mirrors = seed.cluster.fan_outs.filter(mirrors__isnull=False).count() if seed.cluster else 0
     return [*releases, *([counted(mirrors, "mirror")] if mirrors else [])]
+
+
+def _patience(seed: Seed) -> timedelta:
+    """No event says that the last mirror has gone, and a pause can hold one for days, so looks get ever rarer."""
+    now = timezone.now()
+    waited = now - (seed.deletion_timestamp or now)
+    return min(max(waited / 10, timedelta(seconds=1)), timedelta(minutes=1))
 
 
 def _waiting(seed: Seed, reason: str, what: str) -> None:

@@ -2,7 +2,14 @@
 
 from typing import Any
 
+from controlplane.kube.objects import Object
+from controlplane.kube.watch import LAST_APPLIED
 from seeds.digests import keyed
+
+
+def without_last_applied(document: Object) -> Object:
+    """A document that was taken from a cluster has all of itself, values included, in kubectl's annotation."""
+    return dict(hidden(document, "metadata", "annotations", LAST_APPLIED))
 
 
 def hidden(document: Any, *path: str) -> Any:

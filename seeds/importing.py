@@ -17,7 +17,7 @@ from controlplane.kube.errors import ApiError, Unreachable
 from controlplane.kube.objects import SECRET, Object, annotations_of, place_of, version_of
 from seeds.access import Access, keep
 from seeds.digests import keyed
-from seeds.models import ReleaseObject, Seed
+from seeds.models import ManagedSeed, ReleaseObject, Seed
 
 KEEP_OFFER = "managedcluster-import-controller.open-cluster-management.io/keeping-auto-import-secret"
 
@@ -38,10 +38,14 @@ def accept(seed: Seed, hub: Client, offer: Object, kept: Object | None) -> Objec
     """Import from an offer, and return the Secret that then holds our credentials."""
     offered = Credentials.from_secret(offer)
     client = Client(offered.connect())
-    uid = _claimable(seed, identify(client))
+    uid = identify(client)
+    refuse_duplicate(seed.name, uid)
     access = Access(client, hub_uid())
     access.grant()
-    kept = keep(hub, seed.name, kept, *access.token(offered))
+    ours = access.token(offered)
+    # Only now, so that an offer which can't be imported never costs the seed the cluster that it has.
+    _claimable(seed, uid)
+    kept = keep(hub, seed.name, kept, *ours)
     attach(seed, uid, kept)
     seed.update(imported_offer=offer_digest(offer))
     audit.record(audit.SYSTEM, "import", seed, f"from the Secret {place_of(offer)}")
@@ -90,6 +94,7 @@ def detach(seed: Seed) -> None:
             helm_revision=0, conditions=[],
         )  # fmt: skip
         mark_due(seed.installations.all())
+        mark_due(ManagedSeed.objects.filter(seed=seed))  # It gives its gardenlet a target again.
 
 
 def refusal(error: Problem, secret: Object) -> list[Condition]:

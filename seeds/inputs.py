@@ -2,7 +2,6 @@
 
 import base64
 import contextlib
-import json
 from collections.abc import Collection, Mapping
 
 from controlplane.engine.claims import Claim
@@ -12,8 +11,6 @@ from controlplane.names import SYSTEM_NAMESPACE
 from seeds.digests import keyed
 from seeds.rules.recipes import SecretKey
 from seeds.watches import Inputs
-
-_SHORTEST_SCRUBBED = 3
 
 
 def read_values(hub: Client, keys: Collection[SecretKey]) -> dict[SecretKey, str]:
@@ -41,17 +38,3 @@ def current_digests(claim: Claim, keys: Collection[SecretKey], earlier: Mapping[
     claim.watch(Inputs.named(key.name for key in keys))
     values = read_values(claim.cluster(), keys) if keys else {}
     return {str(key): keyed(values[key]) if key in values else earlier.get(str(key), "") for key in keys}
-
-
-def scrubbed(message: str, secrets: Collection[str]) -> str:
-    """`message` without these values, as they are or as a template or an error would have written them."""
-    forms = {
-        form
-        for secret in secrets
-        for text in (secret, secret.strip(), *secret.splitlines())
-        for form in (text, json.dumps(text, ensure_ascii=False)[1:-1], base64.b64encode(text.encode()).decode())
-        if len(text.strip()) >= _SHORTEST_SCRUBBED
-    }
-    for form in sorted(forms, key=len, reverse=True):
-        message = message.replace(form, "[redacted]")
-    return message

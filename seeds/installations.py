@@ -1,6 +1,7 @@
 """Reconciling an installation: which revision it is to work on, if any. `installer` makes the release so."""
 
 from datetime import datetime, timedelta
+from functools import partial
 
 from django.conf import settings
 from django.utils import timezone
@@ -18,10 +19,11 @@ from controlplane.engine.queue import mark_due, rows_of
 from controlplane.engine.registry import Reconciler
 from controlplane.kube.errors import Unreachable
 from seeds import helm, moving
-from seeds.installer import Installer, Stale, owner_mark
+from seeds.installer import Installer, Stale, ensure_current, owner_mark
 from seeds.inventory import Moved
 from seeds.models import ControllerInstallation, Seed
 from seeds.releases import Releases
+from seeds.rules.redacting import redacted
 from seeds.rules.windows import closed_until
 from seeds.verdicts import Reporter
 from seeds.watches import HelmRecords, Inputs, ReleaseObjects
@@ -34,9 +36,12 @@ def reconcile(installation: ControllerInstallation, claim: Claim) -> Outcome:
     reporter = Reporter(installation)
     if installation.departure and not installation.placed:
         return _retire(installation)
+    was_deferred = installation.deferred
     if _is_deferred(installation):
         reporter.idle("SeedAway", f"nothing is done there now: {installation.away}")
         return Done()
+    if was_deferred:
+        reporter.restart_clock()
     try:
         if installation.departure and _may_leave(installation):
             return _leave(installation, claim)
@@ -79,7 +84,8 @@ def _may_leave(installation: ControllerInstallation) -> bool:
 def _install(installation: ControllerInstallation, claim: Claim, reporter: Reporter) -> Outcome:
     now = timezone.now()
     start = _start_of_target(installation, now)
-    revision = installation.begun if start else installation.target
+    # Its rollout no longer steers one that is to leave, so its target may be a revision that was taken back.
+    revision = installation.begun if start or installation.departure else installation.target
     if not revision:
         reporter.idle("WaitingForRollout", "its rollout has not reached it yet")
         return Again(start) if start else Done()
@@ -107,8 +113,9 @@ def _leave(installation: ControllerInstallation, claim: Claim) -> Outcome:
         if installation.departure == Departure.KEEP:
             releases.unmark(release)
             continue
-        with helm.session(claim.check) as run:
+        with helm.session(claim.check, partial(redacted, values=releases.values(release))) as run:
             run.aim_at(credentials_of(seed))
+            ensure_current(installation)
             try:
                 moving.uninstall(client, run, release)
             except helm.HelmError as error:
@@ -121,8 +128,9 @@ def _retire(installation: ControllerInstallation) -> Outcome:
     with exclusive(DECISIONS):
         if installation.registration:
             mark_due(installation.registration)
+        mark_due(Seed.objects.filter(pk=installation.seed_id).exclude(deletion_timestamp=None))
         if rows_of(installation).exclude(departure="").delete()[0]:
             return Done()
         # It was wanted again while it was being removed.
-        installation.update(placed=[], applied="", revision=None)
+        installation.update(placed=[], applied="", begun=None, revision=None)
     return Again()

@@ -1,5 +1,6 @@
 """The objects of an installation's release: which they are, whether any has drifted, and how healthy they are."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 from controlplane.engine.claims import Claim
@@ -17,6 +18,7 @@ from seeds.rules.recipes import Placement, merged
 from seeds.watches import HELM_OBJECTS, ReleaseObjects
 
 _MOST_NAMED = 3
+_LONGEST_MESSAGE = 500
 
 
 class Moved(Exception):
@@ -41,9 +43,29 @@ def located(client: Client, release: Release) -> dict[tuple[Kind, Place], Object
     return found
 
 
+def health(installation: ControllerInstallation) -> Health:
+    """That of its worst objects, as they were last read."""
+    ailing = list(installation.inventory.exclude(verdict=Verdict.HEALTHY))
+    for verdict in (Verdict.FAILED, Verdict.PROGRESSING):
+        if rows := [row for row in ailing if row.verdict == verdict]:
+            more = f"; and {len(rows) - _MOST_NAMED} more" if len(rows) > _MOST_NAMED else ""
+            return Health(verdict, "; ".join(f"{row}: {row.message}" for row in rows[:_MOST_NAMED]) + more)
+    return HEALTHY
+
+
 class Inventory:
-    def __init__(self, installation: ControllerInstallation, claim: Claim, client: Client, release: Release) -> None:
+    """`redact` is given what the objects say of their health."""
+
+    def __init__(
+        self,
+        installation: ControllerInstallation,
+        claim: Claim,
+        client: Client,
+        release: Release,
+        redact: Callable[[str], str],
+    ) -> None:
         self._installation, self._claim, self._client, self._release = installation, claim, client, release
+        self._redact = redact
         self._rows = list(installation.inventory.all())
 
     def rebuild(self) -> None:
@@ -63,45 +85,39 @@ class Inventory:
         rows = [row for row in self._rows if everything or row.doubts != row.doubts_settled]
         return [f"{row} {amiss}" for row in rows if (amiss := self._examine(row))]
 
-    def health(self) -> Health:
-        for verdict in (Verdict.FAILED, Verdict.PROGRESSING):
-            if rows := [row for row in self._rows if row.verdict == verdict]:
-                more = f"; and {len(rows) - _MOST_NAMED} more" if len(rows) > _MOST_NAMED else ""
-                return Health(verdict, "; ".join(f"{row}: {row.message}" for row in rows[:_MOST_NAMED]) + more)
-        return HEALTHY
-
     @cached_property
     def _rendered(self) -> dict[tuple[Kind, Place], Object]:
         return located(self._client, self._release)
 
     def _examine(self, row: ReleaseObject) -> str:
         """A row that has drifted stays in doubt, until Helm has put it right."""
-        try:
-            live = self._client.get(row.served, row.place, among=HELM_OBJECTS)
-        except ApiError as error:
-            if not error.not_served:
-                raise
-            live = None
-        rendered_to_expire = not live and "ttlSecondsAfterFinished" in (self._wanted(row).get("spec") or {})
-        if rendered_to_expire:  # A Job that tidied itself away. Running it again would be no repair.
-            failed = row.verdict == Verdict.FAILED
-            row.update(doubts_settled=row.doubts, **({} if failed else HEALTHY._asdict()))
-            return ""
-        if not live or is_terminating(live):
-            row.update(
-                verdict=Verdict.PROGRESSING,
-                message="it was deleted",
-                doubts_settled=row.doubts if live else row.doubts - 1,
-            )
-            return "" if live else "was deleted"
-        shape = keyed(_shape(live))
-        if shape != row.shape and self._would_change(row, live):
-            row.update(doubts_settled=row.doubts - 1, **health_of(row.served, live)._asdict())
-            return "was changed"
+        live, drift = self._read(row), ""
+        if live and not is_terminating(live):
+            state, shape = health_of(row.served, live), keyed(_shape(live))
+            if shape != row.shape and self._would_change(row, live):
+                drift = "was changed"
+            else:
+                row.update(version=version_of(live), shape=shape)
+        elif not live and "ttlSecondsAfterFinished" in (self._wanted(row).get("spec") or {}):
+            # A Job that tidied itself away. Running it again would be no repair.
+            state = Health(Verdict.FAILED, row.message) if row.verdict == Verdict.FAILED else HEALTHY
+        else:
+            # One that is still terminating can't be put back yet, and its going will be heard of.
+            state, drift = Health(Verdict.PROGRESSING, "it was deleted"), "" if live else "was deleted"
         row.update(
-            version=version_of(live), shape=shape, doubts_settled=row.doubts, **health_of(row.served, live)._asdict()
+            verdict=state.verdict,
+            message=self._redact(state.message)[:_LONGEST_MESSAGE],
+            doubts_settled=row.doubts - 1 if drift else row.doubts,
         )
-        return ""
+        return drift
+
+    def _read(self, row: ReleaseObject) -> Object | None:
+        try:
+            return self._client.get(row.served, row.place, among=HELM_OBJECTS)
+        except ApiError as error:
+            if error.not_served:
+                return None
+            raise
 
     def _wanted(self, row: ReleaseObject) -> Object:
         return self._rendered.get((row.served, row.place), {})

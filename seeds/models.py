@@ -1,11 +1,11 @@
-from datetime import datetime
 from functools import cached_property
 
-from django.db import models
+from django.db import models, transaction
 from django.utils import timezone
 
 from controlplane.clusters.models import Cluster, Departure
 from controlplane.console.models import Document
+from controlplane.engine.conditions import Condition
 from controlplane.engine.models import Conditioned, Reconciled, Row
 from controlplane.kube import objects as kube
 from controlplane.kube.objects import KindName, Place
@@ -113,6 +113,13 @@ class Seed(Finalized, Reconciled, Conditioned):
         if not self.cluster:
             return "it is not imported yet"
         return self.cluster.obstacle
+
+    @transaction.atomic
+    def report(self, *conditions: Condition) -> bool:
+        """Its reconcile and its cluster's watch both report, so neither may write back what it read earlier."""
+        stored = Seed.objects.filter(pk=self.pk).select_for_update(no_key=True).values_list("conditions", flat=True)
+        self.conditions = stored.first() or []
+        return super().report(*conditions)
 
 
 class ControllerRegistration(Referrer):
@@ -227,13 +234,13 @@ class ControllerInstallation(Reconciled, Conditioned):
 
     # Each [namespace, name] where a release of ours is, or may be.
     placed = models.JSONField(default=list)
-    # A digest of what Helm was last given, less the values of Secrets; and the record that Helm then wrote.
+    # The `Content.intent` that Helm was last given, and the record that it then wrote.
     applied = models.CharField(max_length=32, default="")
     helm_revision = models.PositiveIntegerField(default=0)
     helm_record_version = models.CharField(max_length=64, default="")
-    # When all of its objects were last read, and for which generation. Otherwise only those in doubt are.
+    # When all of its objects were last read. In between, only those in doubt are.
     checked_at = models.DateTimeField(null=True)
-    # Helm runs in a row that failed, or that another writer undid. A new generation gets one try at once.
+    # See `pacing`.
     helm_failures = models.PositiveIntegerField(default=0)
     retry_at = models.DateTimeField(null=True)
     failed_generation = models.PositiveBigIntegerField(default=0)
@@ -260,9 +267,6 @@ class ControllerInstallation(Reconciled, Conditioned):
     @property
     def away(self) -> str:
         return "it is paused" if self.paused else self.seed.away
-
-    def is_resting(self, now: datetime) -> bool:
-        return self.retry_at is not None and self.retry_at > now and self.failed_generation == self.generation
 
 
 class ReleaseObject(Row):

@@ -66,6 +66,10 @@ class Releases:
         """What its chart rendered, less hooks."""
         return [item for text in _SEPARATOR.split(self._open(release)[1]["manifest"]) for item in _objects_in(text)]
 
+    def values(self, release: Release) -> Object:
+        """What it was given, the values of Secrets included."""
+        return self._open(release)[1].get("config") or {}
+
     def unstick(self, release: Release) -> None:
         secret, record = self._open(release)
         record["info"] |= {"status": "failed", "description": "Helm was interrupted"}

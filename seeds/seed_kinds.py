@@ -8,7 +8,7 @@ from controlplane.console.documents.kinds import DocumentKind, FieldError
 from controlplane.engine.queue import mark_due
 from controlplane.kube.objects import Object
 from seeds import carrying, waking
-from seeds.hiding import hidden
+from seeds.hiding import hidden, without_last_applied
 from seeds.models import ControllerInstallation, Finalized, ManagedSeed, Seed
 from seeds.rules.profiles import NAME_LABEL_PREFIX, SEED_API_VERSION, dig, name_labels, seed_of, wakes_managed_seed
 from seeds.rules.seed_documents import ManagedSeedManifest, SeedManifest
@@ -135,7 +135,7 @@ spec:
 
     def shown(self, manifest: Object, *, to_admin: bool) -> Object:
         if not to_admin:
-            manifest = hidden(manifest, "spec", "gardenlet", "deployment")
+            manifest = hidden(without_last_applied(manifest), "spec", "gardenlet", "deployment")
             for key in dig(manifest, "spec", "gardenlet", "config").keys() - {"seedConfig"}:
                 manifest = hidden(manifest, "spec", "gardenlet", "config", key)
         return manifest
@@ -161,7 +161,8 @@ def _depart(seed: Seed, how: frozenset[str]) -> None:
     departure = Departure.KEEP if "keep" in how else seed.departure or Departure.CLEAN
     seed.mark_deleted()
     seed.update(departure=departure, forced=seed.forced or "force" in how)
-    set_departure(list(seed.installations.values_list("pk", flat=True)), departure)
+    # A release whose registration was deleted with `keep` is no longer ours to remove.
+    set_departure(list(seed.installations.exclude(departure=Departure.KEEP).values_list("pk", flat=True)), departure)
     if seed.cluster:
         seed.cluster.update(departure=departure)
         seed.cluster.announce()

@@ -73,15 +73,20 @@ def _import(seed: Seed, hub: Client, offer: Object | None, kept: Object | None) 
         except Problem as error:
             return None, failure or _failed(seed, error, kept)
     if not failure:
-        waiting = (
+        _report_import(seed, kept)
+    return kept, failure
+
+
+def _report_import(seed: Seed, kept: Object | None) -> None:
+    if kept:
+        seed.report(Condition.of("Imported", True, "Imported"))
+    else:
+        advice = (
             f"waiting for the Secret {seed.import_namespace}/{AUTO_IMPORT_SECRET}; `mirrorplane seed add` writes it"
         )
-        seed.report(
-            Condition.of("Imported", bool(kept), *(["Imported"] if kept else ["WaitingForCredentials", waiting]))
-        )
-        if not seed.cluster:
-            seed.report(Condition.unknown("Reachable", "NotImported"))
-    return kept, failure
+        seed.report(Condition.of("Imported", False, "WaitingForCredentials", advice))
+    if not seed.cluster:
+        seed.report(Condition.unknown("Reachable", "NotImported"))
 
 
 def _failed(seed: Seed, error: Problem, secret: Object) -> Outcome:

@@ -15,6 +15,7 @@ from controlplane.engine.queue import in_batches, mark_due, rows_of
 from controlplane.engine.registry import Reconciler
 from seeds import deployments, inputs, waking
 from seeds.models import ControllerDeployment, ControllerInstallation, ControllerRegistration, Revision, Rollout
+from seeds.rules.controller_documents import pod_security_labels
 from seeds.rules.jitter import Occasion
 from seeds.rules.members import RUNNING, Member, Progress, RolloutState
 from seeds.rules.profiles import dig
@@ -66,7 +67,8 @@ def steer(registration: ControllerRegistration) -> datetime | None:
 def recipe_of(registration: ControllerRegistration, deployment: ControllerDeployment) -> Recipe:
     spec, layer = registration.spec.deployment, dict(deployment.layer)
     inject, overrides = layer.pop("inject"), dig(registration.manifest, "spec", "deployment", "overrides")
-    return Recipe([layer, *overrides], inject, *spec.placement(registration.name), spec.namespace_labels)
+    labels = pod_security_labels(registration.manifest) | spec.namespace_labels
+    return Recipe([layer, *overrides], inject, *spec.placement(registration.name), labels)
 
 
 def members_of(registration: ControllerRegistration, now: datetime) -> dict[ControllerInstallation, Member]:
@@ -86,6 +88,7 @@ def members_of(registration: ControllerRegistration, now: datetime) -> dict[Cont
             row.away,
             unconfirmed=row.seed.cluster is not None and not row.seed.cluster.synced,
             closed_until=closed_until(profile.window, now),
+            checked_at=row.checked_at,
         )
         for row in rows.defer("conditions", "seed__manifest", "seed__conditions")
     }
@@ -120,10 +123,19 @@ def _step(registration: ControllerRegistration, rollout: Rollout) -> datetime | 
     assigned = {
         row: step.assignments[member.seed] for row, member in members.items() if member.seed in step.assignments
     }
+    to_check = set(step.to_check)
+    _check_afresh([row.pk for row, member in members.items() if member.seed in to_check and row.checked_at])
     if assigned:
         ids = dict(registration.revisions.values_list("number", "pk"))
         assign({row: (ids.get(assignment.target or 0), assignment.urgent) for row, assignment in assigned.items()})
     return step.wake_at
+
+
+def _check_afresh(ids: list[int]) -> None:
+    for batch in in_batches(ids, 10_000):
+        rows = ControllerInstallation.objects.filter(pk__in=batch)
+        rows.update(checked_at=None)
+        mark_due(rows)
 
 
 def assign(targets: dict[ControllerInstallation, tuple[int | None, bool]]) -> None:

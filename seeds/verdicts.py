@@ -2,15 +2,18 @@
 
 from datetime import datetime
 
-from django.db import transaction
 from django.utils import timezone
 
+from controlplane.console.actions import DECISIONS
 from controlplane.engine.conditions import Condition, merged
+from controlplane.engine.locks import exclusive
 from controlplane.engine.queue import mark_due
-from seeds.models import ControllerInstallation, Revision
+from seeds.models import ControllerInstallation, Revision, Rollout
 from seeds.rules.health import Health
-from seeds.rules.members import Hold, Verdict
+from seeds.rules.members import Hold, RolloutState, Verdict
 from seeds.rules.strategy import HEALTH_TIMEOUT
+
+_REASONS = {Verdict.HEALTHY: "Healthy", Verdict.PROGRESSING: "RollingOut", Verdict.FAILED: "WorkloadFailed"}
 
 
 class Reporter:
@@ -27,14 +30,17 @@ class Reporter:
         )
         row.report(self._valid, *untouched, Condition.of("Progressing", False, reason, message))
 
-    def held(self, hold: Hold, reason: str, message: str) -> None:
-        """A missing Secret leaves a release that is there installed. Someone else's release was never ours."""
-        row = self._row
-        of_inputs = reason == "SecretMissing"
-        kinds = ["Valid"] if of_inputs else []
-        kinds += [] if of_inputs and row.revision_id else ["Installed", "Healthy"]
+    def held(self, hold: Hold, reason: str, message: str) -> bool:
+        """Says whether the hold is new."""
+        row, is_new = self._row, not self._row.hold
+        # A missing Secret leaves a release that is there installed. Someone else's release was never ours.
+        if reason != "SecretMissing":
+            kinds = ["Installed", "Healthy"]
+        else:
+            kinds = ["Valid"] if row.revision_id else ["Valid", "Installed", "Healthy"]
         conditions = (Condition.of(kind, False, reason, message) for kind in (*kinds, "Progressing"))
         self._store([self._valid, *conditions], hold=hold, message=message)
+        return is_new
 
     def contested(self, drift: str) -> None:
         message = f"repairs keep being undone, so the next waits until {self._row.retry_at:%H:%M:%S} UTC: {drift}"
@@ -56,6 +62,7 @@ class Reporter:
             verdict=Verdict.PROGRESSING,
             message=message,
             landed=False,
+            helm_failures=0,
             unhealthy_since=timezone.now(),
         )
 
@@ -65,15 +72,28 @@ class Reporter:
         ]
         self._store([self._valid, *conditions], verdict=Verdict.FAILED, message=message, landed=True)
 
-    def installed(self, revision: Revision, health: Health) -> datetime | None:
-        """Says when its health would time out. The time runs from Helm's start, or from when it was last healthy."""
+    def restart_clock(self) -> None:
+        """The time that a seed on its way was out of reach, or that Helm could not run, is no failure of its own."""
+        if self._row.unhealthy_since and self._row.verdict == Verdict.PROGRESSING:
+            self._row.update(unhealthy_since=timezone.now())
+
+    def installed(self, revision: Revision, health: Health, checked_at: datetime | None) -> datetime | None:
+        """Says when its health would time out."""
+        installed = Condition.of("Installed", True, "Installed", f"Helm applied revision {revision}")
+        return self._judge(health, [installed], revision=revision, checked_at=checked_at)
+
+    def unjudged(self, message: str) -> None:
+        """Its release can't be read. The time runs all the same, or its rollout would wait for ever."""
+        if not self._row.landed:
+            self._judge(Health(Verdict.PROGRESSING, message), [])
+
+    def _judge(self, health: Health, conditions: list[Condition], **values: object) -> datetime | None:
+        """The time runs from Helm's start, or from when it was last healthy."""
         row, now = self._row, timezone.now()
         strategy = row.registration.spec.deployment.rollout if row.registration else None
         timeout = strategy.health_timeout if strategy else HEALTH_TIMEOUT
         since = None if health.verdict == Verdict.HEALTHY else row.unhealthy_since or now
-        reason = {Verdict.HEALTHY: "Healthy", Verdict.PROGRESSING: "RollingOut", Verdict.FAILED: "WorkloadFailed"}[
-            health.verdict
-        ]
+        reason = _REASONS[health.verdict]
         if since and health.verdict == Verdict.PROGRESSING and now >= since + timeout:
             message = f"not healthy within the healthTimeout of {timeout.total_seconds():g} s: {health.message}"
             health, reason = Health(Verdict.FAILED, message), "HealthTimeout"
@@ -81,21 +101,34 @@ class Reporter:
         self._store(
             [
                 self._valid,
-                Condition.of("Installed", True, "Installed", f"Helm applied revision {revision}"),
+                *conditions,
                 Condition.of("Healthy", health.verdict == Verdict.HEALTHY, reason, health.message),
                 Condition.of("Progressing", is_moving, reason, health.message),
             ],
-            revision=revision,
             landed=row.landed or not is_moving,
             unhealthy_since=since,
             **health._asdict(),
+            **values,
         )
         return since + timeout if since and is_moving else None
 
-    @transaction.atomic
     def _store(self, conditions: list[Condition], **values: object) -> None:
         row = self._row
-        before = row.begun_id, row.verdict, row.hold
-        row.update(conditions=merged(row.conditions, conditions), **values)
-        if row.registration and before != (row.begun_id, row.verdict, row.hold):
-            mark_due(row.registration)
+        values["conditions"] = merged(row.conditions, conditions)
+        if row.registration and self._is_news_for_rollout(values):
+            # Steering locks the registration and then its installations, and this does the reverse.
+            with exclusive(DECISIONS):
+                row.update(**values)
+                mark_due(row.registration)
+        else:
+            row.update(**values)
+
+    def _is_news_for_rollout(self, values: dict[str, object]) -> bool:
+        row = self._row
+        changed = {name for name, value in values.items() if getattr(row, name) != value}
+        if changed & {"begun", "verdict", "hold"}:
+            return True
+        soaking = Rollout.objects.filter(
+            registration=row.registration, state=RolloutState.PROGRESSING, soaking_since__isnull=False
+        )
+        return "checked_at" in changed and soaking.exists()

@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from typing import Any
 
-from django.db import transaction
 from django.db.models import F, QuerySet
 
 from controlplane.clusters.credentials import kept_place
+from controlplane.console.actions import DECISIONS
+from controlplane.engine.locks import exclusive
 from controlplane.engine.models import WatchRequest
 from controlplane.engine.queue import mark_due
 from controlplane.engine.registry import registry
@@ -39,7 +41,7 @@ class Imports(Subscription):
             for pk, name, version in owners.values_list("pk", "name", "cluster__credentials_version")
             if (seen := kept.get(kept_place(name))) and (seen.gone or seen.version != version)
         ]
-        mark_due(Seed.objects.filter(import_namespace__in=offers) | Seed.objects.filter(pk__in=news))
+        _wake(Seed.objects.filter(import_namespace__in=offers) | Seed.objects.filter(pk__in=news))
         return ()
 
     def known(self, watch: Watch) -> Iterable[Place]:
@@ -57,17 +59,17 @@ class Inputs(Subscription):
         return [cls.on(HUB, Scope(SECRET, SYSTEM_NAMESPACE, name)) for name in names]
 
     def changed(self, changes: Sequence[Change]) -> Iterable[Change]:
-        names = {change.seen.place.name for change in changes if change.seen.place.namespace == SYSTEM_NAMESPACE}
+        seen = [change.seen for change in changes if change.seen.place.namespace == SYSTEM_NAMESPACE]
+        gone = {sighting.place.name for sighting in seen if sighting.gone}
+        requests = WatchRequest.objects.filter(subscription=self.name, name__in={each.place.name for each in seen})
         owners = defaultdict(list)
-        for owner in WatchRequest.objects.filter(subscription=self.name, name__in=names).values_list(
-            "owner", flat=True
-        ):
+        for owner, name in requests.values_list("owner", "name"):
             label, _, pk = owner.partition(":")
-            owners[label].append(pk)
-        for label, ids in owners.items():
+            owners[label, name in gone].append(pk)
+        for (label, is_gone), ids in owners.items():
             rows = registry.reconcilers[label].model.objects.filter(pk__in=ids)
             # A changed value reaches an installation through its rollout. Only one that lacked it has to hear now.
-            mark_due(rows.exclude(hold="") if rows.model is ControllerInstallation else rows)
+            _wake(rows.exclude(hold="") if rows.model is ControllerInstallation and not is_gone else rows)
         return ()
 
 
@@ -94,7 +96,7 @@ class HelmRecords(Subscription):
             for number, seen in (record for place in places for record in records.get((row.seed.name, place), ())):
                 if row.hold or (number >= row.helm_revision and (seen.gone or seen.version != row.helm_record_version)):
                     due.append(row.pk)
-        mark_due(ControllerInstallation.objects.filter(pk__in=due))
+        _wake(ControllerInstallation.objects.filter(pk__in=due))
         return ()
 
     def known(self, watch: Watch) -> Iterable[Place]:
@@ -127,7 +129,7 @@ class ReleaseObjects(Subscription):
             if (seen := latest.get(tuple(key))) and (seen.gone or seen.version != version):
                 doubted[pk] = installation
         if doubted:
-            with transaction.atomic():
+            with exclusive(DECISIONS):
                 mark_due(ControllerInstallation.objects.filter(pk__in=doubted.values()))
                 ReleaseObject.objects.filter(pk__in=doubted).update(doubts=F("doubts") + 1)
         return ()
@@ -135,6 +137,13 @@ class ReleaseObjects(Subscription):
     def known(self, watch: Watch) -> Iterable[Place]:
         rows = ReleaseObject.objects.filter(installation__seed__name=watch.cluster, kind=str(watch.scope.kind))
         return [Place(*names) for names in rows.values_list("namespace", "name")]
+
+
+def _wake(rows: QuerySet[Any]) -> None:
+    """On PostgreSQL, two transactions that each lock several of the fleet's rows could otherwise deadlock."""
+    if rows.exists():
+        with exclusive(DECISIONS):
+            mark_due(rows)
 
 
 def _installations(seeds: set[str]) -> QuerySet[ControllerInstallation]:

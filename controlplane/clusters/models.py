@@ -1,10 +1,11 @@
-from django.db import models, transaction
+from django.db import models
 from django.db.models import F
 from django.utils import timezone
 
 from controlplane.backoff import wait_after
-from controlplane.clusters.signals import cluster_changed
+from controlplane.clusters.signals import DECISIONS, cluster_changed
 from controlplane.engine.lanes import Lane
+from controlplane.engine.locks import exclusive
 from controlplane.engine.models import Row
 from controlplane.kube.errors import Unreachable
 from controlplane.names import CLUSTER_LABEL, HUB
@@ -84,7 +85,7 @@ class Cluster(Row):
         return self.update(cause="", problem="", failures=0, retry_at=None)
 
     def announce(self) -> None:
-        with transaction.atomic():
+        with exclusive(DECISIONS):
             cluster_changed.send(Cluster, cluster=self)
 
 

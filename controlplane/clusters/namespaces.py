@@ -3,11 +3,10 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
-from django.db import transaction
 from django.db.models import QuerySet
 
 from controlplane.clusters.models import Cluster, Namespace
-from controlplane.clusters.signals import namespaces_changed
+from controlplane.clusters.signals import DECISIONS, namespaces_changed
 from controlplane.engine.locks import exclusive
 from controlplane.engine.watches import Change, Subscription, Watch
 from controlplane.errors import Problem
@@ -41,14 +40,14 @@ class Namespaces(Subscription):
         names = Namespace.objects.filter(cluster=watch.cluster).values_list("name", flat=True)
         return [Place("", name) for name in names]
 
-    @transaction.atomic
+    @exclusive(DECISIONS)
     def synced(self, watch: Watch) -> None:
         if cluster := Cluster.objects.filter(name=watch.cluster).first():
             cluster.update(synced=True)
             cluster.record_success()
             cluster.announce()
 
-    @transaction.atomic
+    @exclusive(DECISIONS)
     def failed(self, watch: Watch, error: Problem) -> None:
         if cluster := Cluster.objects.filter(name=watch.cluster).first():
             cause = error.cause if isinstance(error, Unreachable) else "WatchRefused"

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from controlplane.kube.objects import Object, is_dns_subdomain
 from controlplane.manifests import Labels, Name, Part, ShortName, invalid_field, parsed_by
-from seeds.rules.profiles import Profile
+from seeds.rules.profiles import Profile, dig
 from seeds.rules.recipes import LONGEST_RELEASE_NAME, Placement, default_placement, parse_path
 from seeds.rules.seed_documents import GardenerManifest, Lenient, Reference
 from seeds.rules.selecting import LabelSelector
@@ -18,6 +18,7 @@ from seeds.rules.strategy import Strategy
 _OCI_REF = re.compile(
     r"[A-Za-z0-9][-A-Za-z0-9.]*(:[0-9]{1,5})?(/[-a-z0-9._]+)+(?P<tag>:\w[-\w.+]*)?(?P<digest>@sha256:[0-9a-f]{64})?"
 )
+_POD_SECURITY = "security.gardener.cloud/pod-security-enforce"
 
 
 def _matching(pattern: str, what: str) -> Any:
@@ -183,3 +184,15 @@ class RegistrationSpec(Lenient):
 class RegistrationManifest(GardenerManifest):
     metadata: Metadata
     spec: RegistrationSpec
+
+    @model_validator(mode="after")
+    def _check_pod_security(self) -> "RegistrationManifest":
+        if self.metadata.annotations.get(_POD_SECURITY, "baseline") not in ("privileged", "baseline", "restricted"):
+            raise invalid_field(f"metadata.annotations.{_POD_SECURITY}", "expected privileged, baseline or restricted")
+        return self
+
+
+def pod_security_labels(registration: Object) -> dict[str, str]:
+    """An extension says in an annotation which pod security level its namespace needs."""
+    level = dig(registration, "metadata", "annotations").get(_POD_SECURITY)
+    return {"pod-security.kubernetes.io/enforce": level} if level else {}

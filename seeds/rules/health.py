@@ -110,4 +110,4 @@ def _counted(wanted: int, **counts: int) -> Health:
 
 def _words(condition: Object) -> str:
     words = ": ".join(str(condition[part]) for part in ("reason", "message") if condition.get(part))
-    return words.replace("\x00", "")[:500] or "no reason is given"
+    return words.replace("\x00", "") or "no reason is given"

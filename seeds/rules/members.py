@@ -56,6 +56,8 @@ class Member:
     # Whether its watches have yet to reconnect after a restart, so that what we know of it may be old.
     unconfirmed: bool = False
     closed_until: datetime | None = None
+    # When all of its objects were last read. Since then, only watches have vouched for `verdict`.
+    checked_at: datetime | None = None
 
     @property
     def can_start(self) -> bool:
@@ -70,7 +72,9 @@ class Member:
         return not self.away and not self.hold and (self.is_queued or (self.begun is not None and not self.landed))
 
     def shows(self, verdict: Verdict, revision: int) -> bool:
-        return not self.away and self.begun == self.target == revision and self.verdict == verdict
+        """Nothing looks at a release that is held, so its good health is old news."""
+        is_known = not self.away and not (self.hold and verdict == Verdict.HEALTHY)
+        return is_known and self.begun == self.target == revision and self.verdict == verdict
 
 
 @dataclass(frozen=True)
@@ -103,3 +107,5 @@ class Step:
     assignments: dict[str, Assignment] = field(default_factory=dict)
     # When to look again, if nothing happens before.
     wake_at: datetime | None = None
+    # The seeds whose releases are to be read afresh before their wave passes.
+    to_check: tuple[str, ...] = ()

@@ -10,6 +10,8 @@ from seeds.rules import windows
 
 NAME_LABEL_PREFIX = "name.seed.gardener.cloud/"
 SEED_API_VERSION = "core.gardener.cloud/v1beta1"
+# It holds the whole ManagedSeed, with values that only admins may see.
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
 def name_labels(name: str, *, managed: bool) -> dict[str, str]:
@@ -34,6 +36,7 @@ def seed_of(managed_seed: Object) -> Object:
     labels, annotations = (
         dig(managed_seed, "metadata", part) | dig(template, "metadata", part) for part in ("labels", "annotations")
     )
+    annotations.pop(_LAST_APPLIED, None)
     metadata = {"name": name, "labels": labels | name_labels(name, managed=True)}
     return {
         "apiVersion": SEED_API_VERSION,

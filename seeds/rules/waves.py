@@ -30,7 +30,9 @@ def next_step(strategy: Strategy | None, progress: Progress, members: Sequence[M
     for wave, seeds in waves:
         assignments |= _assigned(progress, wave, seeds)
     openings = (member.closed_until for member in members if member.target != progress.revision or member.is_queued)
-    return Step(progress, assignments, min(filter(None, (progress.waiting_until, *openings)), default=None))
+    wake_at = min(filter(None, (progress.waiting_until, *openings)), default=None)
+    to_check = (member.seed for wave, seeds in waves for member in _unchecked(progress, wave, seeds, now))
+    return Step(progress, assignments, wake_at, tuple(to_check))
 
 
 def _stopped(strategy: Strategy | None, progress: Progress, members: Sequence[Member]) -> Progress | None:
@@ -83,12 +85,23 @@ def _gated(progress: Progress, wave: Wave, seeds: list[Member], now: datetime, *
             waiting, waiting_for=f"a healthy seed in wave {wave.name}: {_excuses(seeds)}", waiting_until=opening
         )
     since = progress.soaking_since or now
+    soaking = replace(progress, soaking_since=since)
     if now < since + wave.soak:
-        what = f"wave {wave.name} to stay healthy"
-        return replace(progress, soaking_since=since, waiting_for=what, waiting_until=since + wave.soak)
+        return replace(soaking, waiting_for=f"wave {wave.name} to stay healthy", waiting_until=since + wave.soak)
     if unconfirmed := [member for member in seeds if member.unconfirmed and not member.away]:
-        return replace(progress, soaking_since=since, waiting_for=f"{_names(unconfirmed)} to reconnect")
+        return replace(soaking, waiting_for=f"{_names(unconfirmed)} to reconnect")
+    if unchecked := _unchecked(soaking, wave, seeds, now):
+        return replace(soaking, waiting_for=f"a last look at {_names(unchecked)}")
     return waiting
+
+
+def _unchecked(progress: Progress, wave: Wave, seeds: list[Member], now: datetime) -> list[Member]:
+    """Those that have not been read since their soak ended. Silence proves nothing if no watch was listening."""
+    if not (progress.state in MOVING and wave.name == progress.wave and wave.soak and progress.soaking_since):
+        return []
+    end = progress.soaking_since + wave.soak
+    healthy = (member for member in seeds if member.shows(Verdict.HEALTHY, progress.revision))
+    return [member for member in healthy if end <= now and not (member.checked_at and end <= member.checked_at)]
 
 
 def _takes_part(member: Member, revision: int) -> bool:
@@ -96,16 +109,18 @@ def _takes_part(member: Member, revision: int) -> bool:
     return not member.away and not member.hold and (member.begun == revision or not member.closed_until)
 
 
-def _assigned(progress: Progress, wave: Wave, seeds: list[Member]) -> dict[str, Assignment]:
-    reached = wave.name in progress.passed or (
-        wave.name == progress.wave and (wave.name in progress.approved or not wave.approval)
-    )
-    wanted = progress.revision if progress.state in MOVING and reached else progress.good
-    assignments = {}
-    for index, member in enumerate(seeds := list(seeds)):
-        if assignment := _correction(progress, member, wanted):
-            assignments[member.seed] = assignment
-            seeds[index] = replace(member, target=assignment.target, urgent=assignment.urgent, hold="")
+def _assigned(progress: Progress, wave: Wave, before: list[Member]) -> dict[str, Assignment]:
+    """First the starts that are taken back and the rollbacks, and then as many new starts as there is room for."""
+    is_open = wave.name == progress.wave and (wave.name in progress.approved or not wave.approval)
+    is_reached = progress.state in MOVING and (is_open or wave.name in progress.passed)
+    wanted = progress.revision if is_reached else progress.good
+    assignments = {member.seed: fix for member in before if (fix := _correction(progress, member, wanted))}
+    seeds = [
+        replace(member, target=fix.target, urgent=fix.urgent, hold="")
+        if (fix := assignments.get(member.seed))
+        else member
+        for member in before
+    ]
     room = wave.max_parallel.of(len(seeds)) - sum(member.in_flight and member.target == wanted for member in seeds)
     for member in seeds:
         # A seed that is ahead of `wanted` stays there: this or a superseded rollout has touched it.

@@ -13,12 +13,11 @@ from django.utils import timezone
 
 from controlplane.clusters.models import Cluster
 from controlplane.console.actions import Conflict, perform
-from controlplane.console.documents import applying, exporting
+from controlplane.console.documents import exporting
 from controlplane.console.documents.faults import Invalid
-from controlplane.console.documents.reading import Entry
 from controlplane.console.models import AuditEvent
-from controlplane.engine.queue import mark_due
 from controlplane.engine.runner import runner
+from controlplane.kube.watch import LAST_APPLIED
 from seeds import actions, family, waking
 from seeds.models import (
     ControllerDeployment,
@@ -29,45 +28,11 @@ from seeds.models import (
     Seed,
 )
 from seeds.steering import steer
+from tests.seeds.rows import CANARY, apply, delete, land, reachable, reconcile, targets
 from tests.support.fleet import PACKED, deployment, managed_seed, registration, seed
 
 pytestmark = [pytest.mark.django_db, pytest.mark.both_databases]
 ACTIONS = {action.name: action for action in actions.ROLLOUT_ACTIONS}
-CANARY = {"name": "canary", "seedSelector": {"matchLabels": {"ring": "canary"}}}
-
-
-def apply(*documents, **options):
-    return applying.apply([Entry("", document) for document in documents], "tests", **options)
-
-
-def delete(kind, name, *how, **options):
-    return applying.delete(kind, name, "tests", frozenset(how), **options)
-
-
-def reachable(*documents):
-    """Apply seeds, and record them as imported."""
-    apply(*documents)
-    for row in Seed.objects.filter(cluster=None):
-        row.update(cluster=Cluster.objects.create(name=row.name, uid=row.name, synced=True))
-
-
-def land(verdict="healthy"):
-    """Have every installation report on its target, and take the next steps."""
-    for row in ControllerInstallation.objects.exclude(target=None):
-        row.update(
-            begun=row.target, revision=row.target, verdict=verdict, landed=True, observed_generation=row.generation
-        )
-    for row in ControllerRegistration.objects.all():
-        steer(row)
-
-
-def targets():
-    return dict(ControllerInstallation.objects.values_list("seed__name", "target__number"))
-
-
-def reconcile(row):
-    mark_due(row)
-    return runner.run(row.key)
 
 
 @pytest.mark.parametrize(
@@ -150,6 +115,20 @@ def test_an_extensions_documents_apply_as_gardener_writes_them_with_warnings():
     assert exporting.manifests()[-1]["spec"]["resources"] == resources
 
 
+def test_an_extensions_pod_security_level_labels_its_namespace():
+    def asking(level):
+        document = registration("dns")
+        document["metadata"]["annotations"] = {"security.gardener.cloud/pod-security-enforce": level}
+        return document
+
+    apply(deployment("dns"), asking("privileged"))
+    assert Rollout.objects.get().revision.recipe.namespace_labels == {
+        "pod-security.kubernetes.io/enforce": "privileged"
+    }
+    with pytest.raises(Invalid, match="expected privileged, baseline or restricted"):
+        apply(asking("root"))
+
+
 def test_only_chart_values_overrides_and_placement_make_a_revision():
     apply(deployment("a", {"n": 1}), registration("a"))
     apply(registration("a", rollout={"waves": [CANARY]}, adopt=True, on={"ring": "any"}))
@@ -197,6 +176,15 @@ def test_keeping_the_releases_needs_no_confirming():
     reachable(*map(managed_seed, "abcd"))
     apply(deployment("x"), registration("x"))
     assert {effect.action for effect in delete(family.REGISTRATIONS, "x", "keep").effects} == {"unmark"}
+
+
+def test_deleting_a_seed_spares_a_release_that_was_to_be_kept():
+    reachable(seed("a"))
+    apply(deployment("x"), registration("x"))
+    ControllerInstallation.objects.update(placed=[["extension-x", "x"]])
+    delete(family.REGISTRATIONS, "x", "keep")
+    assert [effect.action for effect in delete(family.SEEDS, "a").effects] == ["unmark"]
+    assert ControllerInstallation.objects.get().departure == "keep"
 
 
 def test_two_registrations_cannot_claim_one_release_on_one_seed():
@@ -327,10 +315,15 @@ def test_only_admins_see_values():
         (family.DEPLOYMENTS, deployment("x", {"private": 1})),
         (family.REGISTRATIONS, registration("x", overrides=[{"values": {"private": 1}}])),
         (family.MANAGED_SEEDS, managed_seed("x", deployment={"private": 1}, config={"more": {"private": 1}})),
+        (family.DEPLOYMENTS, deployment("x", value={"private": 1}) | {"providerConfig": {"values": {"private": 1}}}),
+        (family.REGISTRATIONS, registration("x", providerConfig={"values": {"private": 1}})),
     ]
     for kind, document in documents:
+        document["metadata"]["annotations"] = {LAST_APPLIED: json.dumps(document)}
         assert "private" not in str(kind.shown(document, to_admin=False))
         assert kind.shown(document, to_admin=True) == document
+    apply(documents[2][1])
+    assert "private" not in str(Seed.objects.get().manifest)
 
 
 def test_a_deleted_deployment_names_what_holds_it_and_goes_after_the_last():

@@ -166,14 +166,21 @@ def test_someone_elses_release_is_a_conflict_until_it_is_adopted_in_place(plane,
     assert seed.get(DEPLOYMENT, prefix, "worker")["metadata"]["uid"] == uid
 
 
-def test_a_moved_release_keeps_what_both_places_render_and_leaves_nothing_behind(
+def test_a_move_and_its_rollback_keep_what_both_places_render_and_leave_nothing_behind(
     plane, seed, install, prefix, installation
 ):
     role = {"apiVersion": CLUSTER_ROLE.api_version, "kind": "ClusterRole", "metadata": {"name": prefix}}
-    old = install(chart=pack(CHART | {"templates/role.yaml": json.dumps(role)}))
+    chart = pack(CHART | {"templates/role.yaml": json.dumps(role)})
+    old = install(chart=chart)
     uid = seed.get(CLUSTER_ROLE, "", prefix)["metadata"]["uid"]
+    eventually(lambda: plane.one("rollouts", registration=prefix)["state"] == "succeeded")
 
-    plane.apply(registration(prefix, namespace=prefix, namespaceLabels={"tier": "x"}))
+    plane.apply(deployment(prefix, {"tag": "broken"}, chart), registration(prefix, namespace=prefix, rollout={}))
+    eventually(lambda: plane.one("rollouts", registration=prefix)["state"] == "rolled-back")
+    eventually(lambda: holds(installation(), "Healthy") and not records(seed, prefix))
+    assert (tag(seed, prefix), tag(seed, prefix, prefix)) == ("one", None)
+
+    plane.apply(deployment(prefix, chart=chart), registration(prefix, namespace=prefix, namespaceLabels={"tier": "x"}))
     eventually(lambda: tag(seed, prefix, prefix) and not records(seed, old))
     assert (tag(seed, prefix), seed.get(NAMESPACE, "", prefix)["metadata"]["labels"]["tier"]) == (None, "x")
     worker = seed.get(DEPLOYMENT, prefix, "worker")["metadata"]["uid"]
@@ -189,7 +196,10 @@ def test_a_secret_value_holds_only_its_installation_starts_rollouts_and_is_never
 ):
     first, second = "first-value-from-a-secret", "second-value-from-a-secret"
     source = [{"secretRef": {"name": prefix, "key": "token"}, "targetPath": "auth.token"}]
-    chart = pack(CHART | {"templates/check.yaml": "{{ if .Values.quit }}{{ fail .Values.auth.token }}{{ end }}"})
+    chart = pack(
+        CHART
+        | {"templates/check.yaml": "{{ if .Values.quit }}{{ fail (cat .Values.auth.token .Values.quit) }}{{ end }}"}
+    )
     plane.apply(deployment(prefix, chart=chart, valuesFrom=source, injectGardenerValues=False), registration(prefix))
     eventually(lambda: f"{SYSTEM}/{prefix} is missing" in condition(installation(), "Valid").get("message", ""))
 
@@ -201,8 +211,10 @@ def test_a_secret_value_holds_only_its_installation_starts_rollouts_and_is_never
     hub.patch(SECRET, SYSTEM, prefix, data=encoded({"token": second}))
     eventually(lambda: values_on(seed, f"extension-{prefix}")["auth"] == {"token": second})
     assert plane.one("rollouts", registration=prefix)["revision"] == before + 1
-    plane.apply(deployment(prefix, {"quit": True}, chart, valuesFrom=source))
-    eventually(lambda: "[redacted]" in condition(installation(), "Installed")["message"])
+    plane.apply(deployment(prefix, {"quit": "for-admins-only"}, chart, valuesFrom=source))
+    eventually(lambda: "[redacted] [value of quit]" in condition(installation(), "Installed")["message"])
+    hub.delete(SECRET, SYSTEM, prefix)
+    eventually(lambda: condition(installation(), "Valid")["reason"] == "SecretMissing")
 
     stored = b"".join(file.read_bytes() for file in plane.folder.rglob("*") if file.is_file())
     assert b"value-from-a-secret" not in stored

@@ -82,7 +82,7 @@ def test_a_canary_that_never_gets_healthy_times_out_and_is_rolled_back_until_it_
 
 
 def test_drift_during_a_rollout_restores_the_revision_that_each_seed_is_meant_to_have(story, seeds):
-    story.begin(waves=[CANARY, {"name": "rest", "approval": True}])
+    story.begin(waves=[CANARY | {"soak": "100ms"}, {"name": "rest", "approval": True}])
     story.ship("two")
     story.reaches("awaiting-approval", "two", "one")
     for cluster in seeds.values():

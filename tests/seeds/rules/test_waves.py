@@ -45,6 +45,19 @@ def test_a_restart_keeps_the_soak_but_passes_no_wave_on_old_news():
     assert (step.progress.passed, step.progress.soaking_since) == ((), soaked.soaking_since)
 
 
+def test_a_soak_ends_only_once_its_seeds_have_been_read_afresh():
+    plan, end = strategy(CANARY | {"soak": "10m"}), NOW + timedelta(minutes=10)
+    soaked = Progress(2, 1, wave="canary", soaking_since=NOW)
+    step = next_step(plan, soaked, [on(2, "canary", checked_at=NOW), on(1, "main")], end)
+    assert (step.to_check, step.assignments) == (("canary",), {})
+    step = next_step(plan, step.progress, [on(2, "canary", checked_at=end), on(1, "main")], end)
+    assert (step.to_check, step.assignments) == ((), {"main": Assignment(2)})
+
+
+def test_the_health_of_a_seed_that_is_held_opens_no_gate():
+    assert next_step(strategy(CANARY), Progress(2, 1), [on(2, "canary", hold="blocked")], NOW).progress.passed == ()
+
+
 @pytest.mark.parametrize("absence", [{"away": "down"}, {"closed_until": NOW + timedelta(days=1)}, {"hold": "blocked"}])
 def test_an_absent_seed_holds_no_wave_up_but_cannot_pass_one_alone(absence):
     absent = on(1, "other", labels={"ring": "canary"}, **absence)
@@ -165,7 +178,7 @@ class Fleet(RuleBasedStateMachine):
         if member.is_queued and (member.urgent or not member.closed_until):
             self.change(number, begun=member.target, verdict="progressing", landed=False)
         elif member.begun:
-            self.change(number, verdict=verdict, landed=member.landed or verdict != "progressing")
+            self.change(number, verdict=verdict, landed=member.landed or verdict != "progressing", checked_at=self.now)
 
     @rule()
     def work_everywhere(self):

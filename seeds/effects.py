@@ -1,0 +1,68 @@
+"""What a change of documents will do on each seed, for its dry run and the guard against mass uninstalls."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from controlplane.clusters.models import Departure
+from controlplane.console.actions import Conflict
+from controlplane.console.documents.kinds import Effect
+from seeds import deployments, steering
+from seeds.departure import remains
+from seeds.models import ControllerInstallation, ControllerRegistration, Seed
+from seeds.rules.waves import grouped
+
+MOST_UNCONFIRMED_SEEDS = 3
+
+
+def of_deleted_registration(name: str) -> Iterator[Effect]:
+    return _of_leaving(ControllerInstallation.objects.filter(registration__name=name))
+
+
+def of_deleted_seed(name: str) -> Iterator[Effect]:
+    seed = Seed.objects.get(name=name)
+    if seed.forced and seed.cluster and seed.cluster.problem:
+        for what in (*remains(seed), "mirrorplane's ServiceAccount"):
+            yield Effect("leave", what, name, "it can't be reached")
+    else:
+        yield from _of_leaving(seed.installations.exclude(placed=[]))
+
+
+def of_revision(registration: ControllerRegistration, concerned: Collection[str]) -> Iterator[Effect]:
+    """Which seeds will get something new, and in which wave."""
+    deployment, _ = deployments.look_up(registration.deployment_name)
+    if not deployment:
+        return
+    latest = registration.revisions.order_by("-number").values_list("content_digest", flat=True).first()
+    is_new = latest != deployments.content_digest(deployment, steering.recipe_of(registration, deployment))
+    members = steering.members_of(registration, timezone.now())
+    fresh = {row.seed.name for row in members if row.observed_generation == 0}.intersection(concerned)
+    for wave, seeds in grouped(registration.spec.deployment.rollout, list(members.values())):
+        for member in seeds:
+            if is_new or member.seed in fresh:
+                reason = f"in wave {wave.name}" + (f"; {member.away}" if member.away else "")
+                yield Effect("upgrade" if member.begun else "install", registration.name, member.seed, reason)
+
+
+def of_dropped_gardenlets(managed_seeds: set[str]) -> Iterator[Effect]:
+    dropped = ControllerInstallation.objects.filter(
+        registration=None, departure="", seed__managed_by__deployment_name=""
+    )
+    for name in sorted(managed_seeds.intersection(dropped.values_list("seed__name", flat=True))):
+        yield Effect("uninstall", "gardenlet", name, "its ManagedSeed names no deployment")
+
+
+def refuse_mass_uninstall(effects: Sequence[Effect]) -> None:
+    uninstalls = [effect for effect in effects if effect.action == "uninstall"]
+    seeds = sorted({effect.where for effect in uninstalls})
+    if len(seeds) > MOST_UNCONFIRMED_SEEDS:
+        what = ", ".join(sorted({effect.object for effect in uninstalls}))
+        advice = "if that is meant, confirm it with --yes or ?confirm=true"
+        raise Conflict(f"this would uninstall {what} from {len(seeds)} seeds ({', '.join(seeds)}); {advice}", seeds)
+
+
+def _of_leaving(rows: QuerySet[ControllerInstallation]) -> Iterator[Effect]:
+    for row in rows.select_related("seed", "registration"):
+        action = "unmark" if row.departure == Departure.KEEP else "uninstall"
+        yield Effect(action, str(row.registration or "gardenlet"), row.seed.name)

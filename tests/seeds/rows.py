@@ -1,0 +1,45 @@
+"""A fleet that is only rows, for tests that need no cluster."""
+
+from controlplane.clusters.models import Cluster
+from controlplane.console.documents import applying
+from controlplane.console.documents.reading import Entry
+from controlplane.engine.queue import mark_due
+from controlplane.engine.runner import runner
+from seeds.models import ControllerInstallation, ControllerRegistration, Seed
+from seeds.steering import steer
+
+CANARY = {"name": "canary", "seedSelector": {"matchLabels": {"ring": "canary"}}}
+
+
+def apply(*documents, **options):
+    return applying.apply([Entry("", document) for document in documents], "tests", **options)
+
+
+def delete(kind, name, *how, **options):
+    return applying.delete(kind, name, "tests", frozenset(how), **options)
+
+
+def reachable(*documents):
+    """Apply seeds, and record them as imported."""
+    apply(*documents)
+    for row in Seed.objects.filter(cluster=None):
+        row.update(cluster=Cluster.objects.create(name=row.name, uid=row.name, synced=True))
+
+
+def land(verdict="healthy"):
+    """Have every installation report on its target, and take the next steps."""
+    for row in ControllerInstallation.objects.exclude(target=None):
+        row.update(
+            begun=row.target, revision=row.target, verdict=verdict, landed=True, observed_generation=row.generation
+        )
+    for row in ControllerRegistration.objects.all():
+        steer(row)
+
+
+def targets():
+    return dict(ControllerInstallation.objects.values_list("seed__name", "target__number"))
+
+
+def reconcile(row):
+    mark_due(row)
+    return runner.run(row.key)
