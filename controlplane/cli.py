@@ -26,7 +26,7 @@ _SECTIONS = {
     "Use it, here or through MIRRORPLANE_URL and MIRRORPLANE_TOKEN": _CLIENTS,
     "Look after it": {
         "seed": "add a cluster to the fleet",
-        "preview": "show what a source's mirrors would be, and write nothing",
+        "preview": "show what serve would take over, change and refuse, and write nothing",
         "token": "print a new API token",
         "user": "add a person to the web UI",
         "release": "take mirrorplane's finalizer off every source, before an uninstall",

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import cache
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -76,6 +76,9 @@ class Part(BaseModel):
 
     model_config = ConfigDict(alias_generator=to_camel, strict=True, frozen=True, extra="forbid", defer_build=True)
 
+    # Keys that narrow something. A list whose every item was commented out must not widen it to the default.
+    never_blank: ClassVar[tuple[str, ...]] = ()
+
     @classmethod
     def known_keys(cls) -> list[str]:
         return [field.alias or name for name, field in cls.model_fields.items()]
@@ -92,6 +95,10 @@ class Part(BaseModel):
         for key, value in data.items():
             if isinstance(value, list) and len(value) > _MOST_ITEMS:
                 raise invalid_field(key, f"it has more than {_MOST_ITEMS:,} items")
+        if blank := [key for key in cls.never_blank if key in data and data[key] is None]:
+            raise invalid_field(
+                blank[0], "it has no value, and without one nothing is held back; fill it in or remove it"
+            )
         return cls.arranged({key: value for key, value in data.items() if value is not None})
 
     @classmethod

@@ -5,9 +5,8 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from controlplane.console.actions import DECISIONS
 from controlplane.engine.claims import Claim
-from controlplane.engine.locks import exclusive
+from controlplane.engine.locks import DECISIONS, exclusive
 from controlplane.engine.outcomes import Again, Done, Outcome
 from controlplane.engine.queue import mark_due
 from controlplane.engine.registry import Reconciler

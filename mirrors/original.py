@@ -5,6 +5,7 @@ from collections.abc import Collection
 import structlog
 from django.utils import timezone
 
+from controlplane.console import audit
 from controlplane.kube.errors import KubeError
 from controlplane.kube.objects import EVENT, Object, annotations_of, finalizers_of, version_of
 from mirrors.models import Source
@@ -75,6 +76,7 @@ class Original:
                 log.warning("an Event could not be written", source=str(self._source), error=str(error))
         if summary.is_warning:
             log.warning("a source needs attention", source=str(self._source), reason=summary.reason[:_LONGEST_EVENT])
+        audit.record(audit.SYSTEM, summary.state, self._source, summary.reason[:_LONGEST_EVENT])
         self._source.update(announced=summary.reason if summary.is_warning else "")
 
     def _amend(self, changes: Object) -> None:

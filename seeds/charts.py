@@ -9,9 +9,8 @@ from urllib.parse import urlsplit
 
 from django.utils import timezone
 
-from controlplane.console.actions import DECISIONS
 from controlplane.engine.claims import Claim
-from controlplane.engine.locks import exclusive
+from controlplane.engine.locks import DECISIONS, exclusive
 from controlplane.engine.outcomes import Done, Outcome, Retry
 from controlplane.engine.registry import Reconciler
 from controlplane.errors import Problem

@@ -7,10 +7,9 @@ from django.utils import timezone
 from controlplane.clusters.connections import credentials_of
 from controlplane.clusters.hub import hub_uid
 from controlplane.console import audit
-from controlplane.console.actions import DECISIONS
 from controlplane.engine.claims import Claim
 from controlplane.engine.conditions import Condition
-from controlplane.engine.locks import exclusive
+from controlplane.engine.locks import DECISIONS, exclusive
 from controlplane.engine.outcomes import Again, Done, Outcome
 from controlplane.engine.queue import mark_due
 from controlplane.kube.objects import SECRET, Object, labels_of, place_of

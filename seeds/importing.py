@@ -5,9 +5,8 @@ from controlplane.clusters.hub import hub_uid, identify
 from controlplane.clusters.models import Cluster
 from controlplane.clusters.namespaces import ALL_NAMESPACES, Namespaces
 from controlplane.console import audit
-from controlplane.console.actions import DECISIONS
 from controlplane.engine.conditions import Condition
-from controlplane.engine.locks import exclusive
+from controlplane.engine.locks import DECISIONS, exclusive
 from controlplane.engine.models import WatchRequest
 from controlplane.engine.queue import mark_due
 from controlplane.engine.requests import set_watches

@@ -9,11 +9,10 @@ from django.utils import timezone
 from controlplane.clusters.connections import credentials_of
 from controlplane.clusters.models import Departure
 from controlplane.clusters.namespaces import Namespaces
-from controlplane.console.actions import DECISIONS
 from controlplane.engine.claims import Claim
 from controlplane.engine.conditions import Condition
 from controlplane.engine.lanes import Lane
-from controlplane.engine.locks import exclusive
+from controlplane.engine.locks import DECISIONS, exclusive
 from controlplane.engine.outcomes import Again, Done, Outcome
 from controlplane.engine.queue import mark_due, rows_of
 from controlplane.engine.registry import Reconciler

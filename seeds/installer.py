@@ -12,9 +12,8 @@ from django.utils import timezone
 from controlplane.clusters.connections import credentials_of
 from controlplane.clusters.hub import hub_uid
 from controlplane.console import audit
-from controlplane.console.actions import DECISIONS
 from controlplane.engine.claims import Claim
-from controlplane.engine.locks import exclusive
+from controlplane.engine.locks import DECISIONS, exclusive
 from controlplane.engine.queue import rows_of
 from controlplane.errors import Problem
 from controlplane.kube.errors import ApiError, Cause, KubeError, Unreachable

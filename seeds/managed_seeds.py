@@ -4,11 +4,10 @@ from django.conf import settings
 
 from controlplane.clusters.models import Departure
 from controlplane.console import audit
-from controlplane.console.actions import DECISIONS
 from controlplane.engine.claims import Claim
 from controlplane.engine.conditions import Condition
 from controlplane.engine.lanes import Lane
-from controlplane.engine.locks import exclusive
+from controlplane.engine.locks import DECISIONS, exclusive
 from controlplane.engine.outcomes import Again, Done, Outcome
 from controlplane.engine.queue import mark_due, rows_of
 from controlplane.engine.registry import Reconciler

@@ -6,10 +6,9 @@ from datetime import datetime
 from django.utils import timezone
 
 from controlplane.console import audit
-from controlplane.console.actions import DECISIONS
 from controlplane.engine.claims import Claim
 from controlplane.engine.conditions import Condition
-from controlplane.engine.locks import exclusive
+from controlplane.engine.locks import DECISIONS, exclusive
 from controlplane.engine.outcomes import Again, Done, Outcome
 from controlplane.engine.queue import in_batches, mark_due, rows_of
 from controlplane.engine.registry import Reconciler

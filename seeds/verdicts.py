@@ -4,9 +4,8 @@ from datetime import datetime
 
 from django.utils import timezone
 
-from controlplane.console.actions import DECISIONS
 from controlplane.engine.conditions import Condition, merged
-from controlplane.engine.locks import exclusive
+from controlplane.engine.locks import DECISIONS, exclusive
 from controlplane.engine.queue import mark_due
 from seeds.models import ControllerInstallation, Revision, Rollout
 from seeds.rules.health import Health

@@ -11,9 +11,8 @@ from django.db.models.functions import Coalesce, Least
 from django.utils import timezone
 
 from controlplane.clusters.models import Cluster
-from controlplane.console.actions import DECISIONS
 from controlplane.engine.conditions import Condition
-from controlplane.engine.locks import exclusive
+from controlplane.engine.locks import DECISIONS, exclusive
 from controlplane.engine.queue import in_batches, mark_due
 from seeds.models import ControllerDeployment, ControllerInstallation, ControllerRegistration, ManagedSeed, Seed
 from seeds.rules.jitter import Jitter, Occasion, Subject

@@ -7,8 +7,7 @@ from typing import Any
 from django.db.models import F, QuerySet
 
 from controlplane.clusters.credentials import kept_place
-from controlplane.console.actions import DECISIONS
-from controlplane.engine.locks import exclusive
+from controlplane.engine.locks import DECISIONS, exclusive
 from controlplane.engine.models import WatchRequest
 from controlplane.engine.queue import mark_due
 from controlplane.engine.registry import registry

@@ -3,9 +3,9 @@ from django.db.models import F
 from django.utils import timezone
 
 from controlplane.backoff import wait_after
-from controlplane.clusters.signals import DECISIONS, cluster_changed
+from controlplane.clusters.signals import cluster_changed
 from controlplane.engine.lanes import Lane
-from controlplane.engine.locks import exclusive
+from controlplane.engine.locks import DECISIONS, exclusive
 from controlplane.engine.models import Row
 from controlplane.kube.errors import Unreachable
 from controlplane.names import CLUSTER_LABEL, HUB

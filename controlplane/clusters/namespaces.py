@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterable, Sequence
 from django.db.models import QuerySet
 
 from controlplane.clusters.models import Cluster, Namespace
-from controlplane.clusters.signals import DECISIONS, namespaces_changed
-from controlplane.engine.locks import exclusive
+from controlplane.clusters.signals import namespaces_changed
+from controlplane.engine.locks import DECISIONS, exclusive
 from controlplane.engine.watches import Change, Subscription, Watch
 from controlplane.errors import Problem
 from controlplane.kube.client import Client, Scope

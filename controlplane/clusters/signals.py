@@ -2,9 +2,6 @@
 
 from django.dispatch import Signal
 
-# The lock of every `apply` and action. Those who hear of a cluster lock the same rows as they, in another order.
-DECISIONS = "decisions"
-
 # These two are sent inside the transaction of their change, the first under the lock on decisions.
 # With `cluster`: it was added, relabelled, paused or resumed, or it went out of reach or came back.
 cluster_changed = Signal()

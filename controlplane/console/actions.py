@@ -8,12 +8,10 @@ from django.db.models import Model
 
 from controlplane.console import audit
 from controlplane.console.models import Role
-from controlplane.engine.locks import exclusive
+from controlplane.engine.locks import DECISIONS, exclusive
 from controlplane.errors import Problem
 
 M = TypeVar("M", bound=Model)
-# Held by every action and every change of documents, so that each sees the whole result of the one before.
-DECISIONS = "decisions"
 
 
 class Conflict(Problem):

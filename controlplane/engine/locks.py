@@ -11,6 +11,10 @@ from django.db import connection, transaction
 
 from controlplane.errors import Problem
 
+# Held by every action, change of documents and piece of news about a cluster. Each sees the whole result of the one
+# before, and they can't deadlock over the rows that they share.
+DECISIONS = "decisions"
+
 
 @contextlib.contextmanager
 def exclusive(name: str) -> Iterator[None]:

@@ -43,6 +43,8 @@ _EVERYWHERE = NamespaceList.parse("*")
 
 
 class PolicySpec(Part):
+    never_blank = ("sourceNamespaces", "targetNamespaces")
+
     kinds: Annotated[list[KindName | None], parsed_by(_kinds)]
     source_namespaces: Annotated[NamespaceList, parsed_by(_namespaces)] = Field(default_factory=lambda: _EVERYWHERE)
     target_namespaces: Annotated[NamespaceList, parsed_by(_namespaces)] = Field(default_factory=lambda: _EVERYWHERE)
@@ -81,14 +83,22 @@ def _field_of(option: str) -> str:
 
 
 _OPTIONS = {_field_of(option): option for option in PARSERS}
+_SWITCHES = ("paused", "recreate-on-immutable-change", "transform-strict")
 
 
-def _as_yaml(value: object) -> str:
-    return value if isinstance(value, str) else yaml.dump(value, Dumper=yaml.CSafeDumper, allow_unicode=True)
+def _written(option: str, value: object) -> str:
+    """A field's value as the annotation of that option would have it."""
+    if isinstance(value, bool) and option not in _SWITCHES:
+        raise ValueError("expected text; put quotes around a word that YAML reads as true or false")
+    if option == "transform" and not isinstance(value, str):
+        return yaml.dump(value, Dumper=yaml.CSafeDumper, allow_unicode=True)
+    return as_text(value)
 
 
 class SourceSpec(Part):
     """Beside `source`, its fields are the options in camelCase."""
+
+    never_blank = ("keys", "transform")
 
     source: SourceRef
     options: Annotated[dict[str, str], PlainValidator(dict)]
@@ -102,7 +112,7 @@ class SourceSpec(Part):
         options = {}
         for field in data.keys() & _OPTIONS.keys():
             try:
-                options[_OPTIONS[field]] = _as_yaml(data[field]) if field == "transform" else as_text(data[field])
+                options[_OPTIONS[field]] = _written(_OPTIONS[field], data[field])
             except ValueError as error:
                 raise invalid_field(field, str(error)) from None
         return {key: value for key, value in data.items() if key == "source"} | {"options": options}

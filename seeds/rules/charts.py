@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-import yaml
+from controlplane.values import Reader
 
 MOST_UNPACKED = 64 * 2**20
 MOST_FILES = 10_000
@@ -35,9 +35,9 @@ def inspect(archive: bytes) -> ChartFacts:
         raise ValueError("it has no Chart.yaml in its top folder; pack it with `helm package`")
     try:
         text = files["Chart.yaml"][:_LONGEST_METADATA].decode("utf-8-sig")
-        metadata = yaml.load(text, yaml.BaseLoader)
-        name, version = (metadata[field].strip() for field in ("name", "version"))
-    except (yaml.YAMLError, RecursionError, UnicodeError, AttributeError, KeyError, TypeError):
+        [metadata] = filter(None, Reader().documents(text))
+        name, version = (str(metadata[field]).strip() for field in ("name", "version"))
+    except (KeyError, TypeError, ValueError):
         raise ValueError("its Chart.yaml is not YAML with a name and a version") from None
     if metadata.get("type") == "library":
         raise ValueError("it is a library chart, which can't be installed")

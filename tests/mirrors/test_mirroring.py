@@ -294,6 +294,7 @@ def test_an_unreadable_option_refuses_the_source_with_an_event_and_leaves_its_mi
     scene.edit(data={"k": "2"}, annotations=ours(target_namespaces=None, target_namespace=scene.a))
     scene.reaches("refused", 'did you mean "target-namespaces"')
     eventually(lambda: any("unknown option" in message for message in scene.warnings()))
+    eventually(lambda: any("unknown option" in row["message"] for row in scene.plane.list("events", action="refused")))
     assert scene.data(scene.a) == scene.data(scene.b) == {"k": "1"}
 
 

@@ -12,9 +12,8 @@ from django.utils import timezone
 
 from controlplane.clusters.models import Cluster
 from controlplane.clusters.namespaces import ALL_NAMESPACES, Namespaces
-from controlplane.console.actions import DECISIONS
 from controlplane.engine.conditions import Condition
-from controlplane.engine.locks import exclusive
+from controlplane.engine.locks import DECISIONS, exclusive
 from controlplane.engine.queue import mark_due
 from controlplane.errors import Problem
 from controlplane.kube.errors import ApiError

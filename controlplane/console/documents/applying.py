@@ -8,7 +8,7 @@ from typing import Any
 from django.db import transaction
 
 from controlplane.console import audit
-from controlplane.console.actions import DECISIONS, Conflict
+from controlplane.console.actions import Conflict
 from controlplane.console.documents import sets
 from controlplane.console.documents.differences import changed_fields, diff, same
 from controlplane.console.documents.faults import Invalid, NotFound
@@ -16,7 +16,7 @@ from controlplane.console.documents.kinds import Change, DocumentKind, Effect, F
 from controlplane.console.documents.reading import Entry
 from controlplane.console.documents.validating import Valid, validate, warnings
 from controlplane.console.models import Document
-from controlplane.engine.locks import exclusive
+from controlplane.engine.locks import DECISIONS, exclusive
 from controlplane.errors import Problem, did_you_mean
 from controlplane.kube.objects import is_dns_subdomain
 

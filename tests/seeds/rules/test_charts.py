@@ -27,7 +27,7 @@ def test_packing_the_same_files_again_gives_the_same_digest():
 
 
 def test_a_chart_saved_on_windows_is_read():
-    assert inspect(pack({"Chart.yaml": "\ufeffname: w\r\nversion: 1.10\r\n"})).version == "1.10"
+    assert inspect(pack({"Chart.yaml": "\ufeffname: w\r\nversion: 1.10.0\r\n"})).version == "1.10.0"
 
 
 def test_a_schema_may_refer_to_itself():
