@@ -133,7 +133,7 @@ def test_a_hostile_annotation_stays_text_and_no_page_is_wider_than_a_phone(hub, 
 
     for url in ("/admin/", "/admin/mirrors/source/", f"/admin/mirrors/source/{source['id']}/change/"):
         page.goto(url)
-        expect(page.get_by_text("<img/src=x/onerror=alert(1)>")).to_be_visible()
+        expect(page.get_by_text("<img/src=x/onerror=alert(1)>").first).to_be_visible()
         assert page.evaluate("document.documentElement.scrollWidth") <= 375, url
 
 

@@ -77,7 +77,8 @@ def test_a_dry_run_lists_the_mirrors_that_would_be_made_changed_and_deleted_and_
 
     expected = {"change": scene.a, "conflict": taken, "create": third, "delete": scene.b}
     assert effects(reply) == [(action, f"{namespace}/{name}") for action, namespace in expected.items()]
-    assert {request.verb for request in scene.requests()[before:]} == {"get"}
+    # The declared source's own watch may open at any moment.
+    assert {request.verb for request in scene.requests()[before:]} - {"list", "watch"} == {"get"}
 
 
 # Declared sources
