@@ -59,6 +59,18 @@ def count(text: str) -> int:
     return int(text)
 
 
+def rates(text: str) -> dict[str, int]:
+    """Reads `50, edge-1=5`: a rate for every cluster, under the empty name, and others for those that are named."""
+    found: dict[str, int] = {}
+    for entry in words(re.sub(r"\s*=\s*", "=", text.lower())):
+        if not (match := re.fullmatch(r"(?:([a-z0-9-]{1,63})=)?([0-9]{1,9})", entry)):
+            raise ValueError(f'"{entry}" is neither a whole number nor CLUSTER=NUMBER')
+        if (name := match[1] or "") in found:
+            raise ValueError(f"it has two rates for {name or 'every cluster'}")
+        found[name] = int(match[2])
+    return {"": 0} | found
+
+
 def private_folder(text: str) -> Path:
     folder = Path(text).expanduser().absolute()
     try:

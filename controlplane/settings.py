@@ -26,6 +26,7 @@ SYNC_PERIOD = env.setting("SYNC_PERIOD", "1h", env.period)
 SYNC_JITTER_PERIOD = env.setting("SYNC_JITTER_PERIOD", "5m", parse_duration)
 JITTER_UPDATES = env.setting("JITTER_UPDATES", "false", parse_boolean)
 CONCURRENT_SEEDS = env.setting("CONCURRENT_SEEDS", "20", env.count)
+REQUESTS_PER_SECOND = env.setting("REQUESTS_PER_SECOND", "0", env.rates)
 SEED_TOKEN_LIFETIME = env.setting("SEED_TOKEN_LIFETIME", "720h", env.period)
 DIALECTS = env.setting(
     "DIALECTS", "mirrorplane,kubemirror", env.some_of("mirrorplane", "kubemirror", "reflector", "replicator")

@@ -1,6 +1,5 @@
 """Reconciling one source's mirrors in one cluster. Every event, resync and button ends up here."""
 
-from collections.abc import Mapping
 from datetime import timedelta
 from functools import partial
 
@@ -15,17 +14,16 @@ from controlplane.engine.registry import Reconciler
 from controlplane.engine.watches import Watch
 from controlplane.kube.client import Scope
 from controlplane.kube.errors import Unreachable
-from controlplane.kube.namespaces import NamespaceFacts
 from controlplane.kube.objects import Place
 from mirrors import errands, latency, status
-from mirrors.catalog import policies
 from mirrors.errands import Job, Superseded
+from mirrors.focus import Focus
 from mirrors.ledger import Ledger
-from mirrors.models import FanOut, Mirror
+from mirrors.models import FanOut, Mirror, MirrorPolicy
 from mirrors.parallel import carry_out
 from mirrors.planning import Demand, claimant_for
 from mirrors.pulls import pullers_of
-from mirrors.reading import Reading, read
+from mirrors.reading import read
 from mirrors.rules.intent import Intent, Mode
 from mirrors.rules.plan import Act, Plan, Planner, Step
 from mirrors.rules.records import OTHERS, MirrorState, Occupant, Record
@@ -41,13 +39,20 @@ def reconcile(fan_out: FanOut, claim: Claim) -> Outcome:
         return Done()
     if cluster.is_resting and cluster.retry_at and fan_out.generation == fan_out.observed_generation:
         return Again(cluster.retry_at)
-    ledger = Ledger(fan_out, claim)  # Before the source is read: see `errands`.
+    policies, pullers = list(MirrorPolicy.objects.all()), pullers_of(source.kind.identity, source.place)
+    focus = Focus(fan_out, policies, pullers)
+    ledger = Ledger(fan_out, claim, focus.namespaces)  # Before the source is read: see `errands`.
     claim.watch(_watches(fan_out, ledger))
     reading = read(claim.cluster(), source.kind.served, source.place, source.standing)
     if reading.intent.mode is Mode.MIRROR and reading.holder and not (reading.has_finalizer or cluster.departure):
         return Done()  # Its source adds the finalizer, and then wakes this.
+    if not focus.suits(reading.digest):
+        focus.widen()
+        return Again()
+    namespaces = stored_namespaces(cluster, focus.namespaces) if reading.intent.mode is Mode.MIRROR else {}
+    demand = Demand(reading, cluster, namespaces, [row.policy for row in policies], pullers)
     try:
-        outcome = _fan_out(fan_out, claim, ledger, reading)
+        outcome = _fan_out(fan_out, claim, ledger, demand, focus)
     except Superseded:
         outcome = Again()
     except Unreachable as error:
@@ -68,17 +73,16 @@ RECONCILER = Reconciler(
 )
 
 
-def _fan_out(fan_out: FanOut, claim: Claim, ledger: Ledger, reading: Reading) -> Outcome:
-    cluster, intent = fan_out.cluster, _intent_for(fan_out.cluster, reading.intent)
-    namespaces = stored_namespaces(cluster) if intent.mode is Mode.MIRROR else {}
+def _fan_out(fan_out: FanOut, claim: Claim, ledger: Ledger, demand: Demand, focus: Focus) -> Outcome:
+    cluster, reading = demand.cluster, demand.reading
     job = Job(
         claim.cluster(cluster.name),
         reading,
-        Planner(intent, timezone.now(), fan_out.generation, cluster.name),
-        claimant_for(reading, cluster, namespaces),
+        Planner(_intent_for(cluster, reading.intent), timezone.now(), fan_out.generation, cluster.name),
+        claimant_for(reading, cluster, demand.namespaces),
         _reserved(fan_out, ledger),
     )
-    plan, namespaces_trail = _plan(job, cluster, namespaces, ledger)
+    plan, namespaces_trail = _plan(job, demand, ledger)
     # A mirror's row is saved before the mirror is made, so that no kill leaves one that its source doesn't wait for.
     ledger.save(
         (step.record.place, None if step.act is Act.FORGET else step.record)
@@ -91,7 +95,8 @@ def _fan_out(fan_out: FanOut, claim: Claim, ledger: Ledger, reading: Reading) ->
         cluster_changed.send(Cluster, cluster=cluster)
     if not finished:
         return Again()
-    fan_out.update(digest=reading.digest, error="")
+    is_whole = job.planner.intent.mode is Mode.MIRROR and not namespaces_trail
+    fan_out.update(digest=reading.digest, error="", **(focus.bookmark if is_whole else {}))
     if fan_out.news_at:
         FanOut.objects.filter(pk=fan_out.pk, news_at=fan_out.news_at).update(news_at=None)
     if namespaces_trail:
@@ -108,12 +113,11 @@ def _intent_for(cluster: Cluster, intent: Intent) -> Intent:
     return Intent(Mode.EVACUATE) if cluster.departure and intent.mode is not Mode.PAUSE else intent
 
 
-def _plan(job: Job, cluster: Cluster, namespaces: Mapping[str, NamespaceFacts], ledger: Ledger) -> tuple[Plan, bool]:
+def _plan(job: Job, demand: Demand, ledger: Ledger) -> tuple[Plan, bool]:
     """The plan, and whether the stored namespaces proved to trail the cluster."""
-    reading, planner = job.reading, job.planner
+    planner = job.planner
     if planner.intent.mode is not Mode.MIRROR:
         return planner.plan({}, ledger.records), False
-    demand = Demand(reading, cluster, namespaces, policies(), pullers_of(reading.kind.identity, reading.place))
     plan = planner.plan(demand.targets, ledger.records, demand.pulls)
     withdrawn = {step.record.namespace for step in plan.of(Act.WITHDRAW)} - demand.targets.keys()
     spared = set(demand.targeting.among(live_namespaces(job.client, withdrawn).values()))

@@ -1,12 +1,12 @@
 """A fan-out's mirror rows, as records."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from django.db import connection
 
 from controlplane.engine.claims import Claim
-from controlplane.engine.queue import in_batches
+from controlplane.engine.queue import each_batch, in_batches
 from controlplane.kube.objects import Place
 from mirrors.models import FanOut, Mirror
 from mirrors.rules.records import Record
@@ -20,14 +20,15 @@ _UPSERT = (
 )
 
 
-def records_of(fan_out: FanOut) -> dict[Place, Record]:
-    rows = fan_out.mirrors.order_by().values_list(*Record._fields)
+def records_of(fan_out: FanOut, namespaces: Collection[str] | None = None) -> dict[Place, Record]:
+    columns = fan_out.mirrors.order_by().values_list(*Record._fields)
+    rows = columns if namespaces is None else each_batch(columns, "namespace", namespaces)
     return {record.place: record for record in map(Record._make, rows)}
 
 
 class Ledger:
-    def __init__(self, fan_out: FanOut, claim: Claim) -> None:
-        self.records = records_of(fan_out)
+    def __init__(self, fan_out: FanOut, claim: Claim, namespaces: Collection[str] | None) -> None:
+        self.records = records_of(fan_out, namespaces)
         self._fan_out = fan_out
         self._claim = claim
 

@@ -151,6 +151,9 @@ class FanOut(Reconciled):
     cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="fan_outs")
     # The intent that its last whole pass carried out.
     digest = models.CharField(max_length=32, default="")
+    # The bookmark of that pass: see `focus`.
+    basis = models.CharField(max_length=32, default="")
+    namespaces_seen = models.PositiveBigIntegerField(default=0)
     # When the change that it has yet to carry out was noticed.
     news_at = models.DateTimeField(null=True)
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import yaml
 
-from controlplane.clusters.credentials import Credentials
+from controlplane.clusters.connections import credentials_of, requests_per_second
 from controlplane.errors import Problem
 from controlplane.kube.objects import Object
 from controlplane.sandbox.tools import tool
@@ -61,8 +61,9 @@ class Helm:
             "HELM_REPOSITORY_CONFIG": str(home / "repositories.json"),
         }
 
-    def aim_at(self, credentials: Credentials) -> None:
+    def aim_at(self, seed: str) -> None:
         """The token goes by the environment, so that a kill leaves it in no file."""
+        credentials = credentials_of(seed)
         cluster = {"server": credentials.server, "tls-server-name": credentials.server_name}
         if credentials.authority:
             cluster["certificate-authority"] = str(self.write("ca.crt", credentials.authority.encode()))
@@ -73,6 +74,8 @@ class Helm:
         }
         self.write("kubeconfig", json.dumps(config).encode())
         self._env["HELM_KUBETOKEN"] = credentials.token
+        if rate := requests_per_second(seed):
+            self._env |= {"HELM_QPS": str(rate), "HELM_BURST_LIMIT": str(rate)}
 
     def upgrade(self, placement: Placement, chart: bytes, values: Object, labels: Mapping[str, str]) -> None:
         """Install or upgrade. It waits for hooks, and not for workloads."""

@@ -6,7 +6,6 @@ from functools import partial
 from django.conf import settings
 from django.utils import timezone
 
-from controlplane.clusters.connections import credentials_of
 from controlplane.clusters.models import Departure
 from controlplane.clusters.namespaces import Namespaces
 from controlplane.engine.claims import Claim
@@ -113,7 +112,7 @@ def _leave(installation: ControllerInstallation, claim: Claim) -> Outcome:
             releases.unmark(release)
             continue
         with helm.session(claim.check, partial(redacted, values=releases.values(release))) as run:
-            run.aim_at(credentials_of(seed))
+            run.aim_at(seed)
             ensure_current(installation)
             try:
                 moving.uninstall(client, run, release)

@@ -211,7 +211,7 @@ class Installer:
     @contextlib.contextmanager
     def _helm(self) -> Iterator[helm.Helm]:
         with helm.session(self._check, self._content.redact) as run:
-            run.aim_at(credentials_of(self._row.seed.name))
+            run.aim_at(self._row.seed.name)
             yield run
 
     def _check(self) -> None:

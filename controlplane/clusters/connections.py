@@ -2,6 +2,8 @@
 
 import functools
 
+from django.conf import settings
+
 from controlplane.clusters.credentials import BadCredentials, Credentials, kept_place
 from controlplane.clusters.models import Cluster
 from controlplane.kube import kubeconfig
@@ -9,6 +11,7 @@ from controlplane.kube.client import Client
 from controlplane.kube.connection import Connection
 from controlplane.kube.errors import Cause, KubeError, Unreachable
 from controlplane.kube.objects import SECRET
+from controlplane.kube.pace import Pace
 from controlplane.names import HUB
 
 # By name: the version of the credentials, them, and the connection that they made.
@@ -17,7 +20,7 @@ _seeds: dict[str, tuple[str, Credentials, Connection]] = {}
 
 @functools.cache
 def hub() -> Connection:
-    return kubeconfig.from_environment()
+    return _paced(HUB, kubeconfig.from_environment())
 
 
 def connect(name: str) -> Connection:
@@ -26,6 +29,18 @@ def connect(name: str) -> Connection:
 
 def credentials_of(seed: str) -> Credentials:
     return _seed(seed)[1]
+
+
+def requests_per_second(name: str) -> int:
+    """0 is no limit."""
+    rates: dict[str, int] = settings.REQUESTS_PER_SECOND
+    return rates.get(name, rates[""])
+
+
+def _paced(name: str, connection: Connection) -> Connection:
+    if rate := requests_per_second(name):
+        connection.pace = Pace(rate)
+    return connection
 
 
 def _seed(name: str) -> tuple[str, Credentials, Connection]:
@@ -41,7 +56,7 @@ def _seed(name: str) -> tuple[str, Credentials, Connection]:
         if not (secret := Client(hub()).get(SECRET, place)):
             raise BadCredentials("it is gone; import the seed again")
         credentials = Credentials.from_secret(secret)
-        _seeds[name] = cached = version, credentials, credentials.connect()
+        _seeds[name] = cached = version, credentials, _paced(name, credentials.connect())
     except (BadCredentials, KubeError) as error:
         raise Unreachable(Cause.NO_CREDENTIALS, f"the Secret {place}: {error}") from None
     return cached

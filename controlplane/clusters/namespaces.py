@@ -3,11 +3,14 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
-from django.db.models import QuerySet
+import orjson
+from django.db.models import Max, TextField
+from django.db.models.functions import Cast
 
 from controlplane.clusters.models import Cluster, Namespace
 from controlplane.clusters.signals import namespaces_changed
-from controlplane.engine.locks import DECISIONS, exclusive
+from controlplane.engine.locks import DECISIONS, exclusive, outwait
+from controlplane.engine.queue import each_batch
 from controlplane.engine.watches import Change, Subscription, Watch
 from controlplane.errors import Problem
 from controlplane.kube.client import Client, Scope
@@ -60,11 +63,26 @@ def distrust_all() -> None:
     Cluster.objects.update(synced=False)
 
 
-def stored_namespaces(cluster: Cluster) -> dict[str, NamespaceFacts]:
-    # Waits for a change that is being stored, whose listeners may have judged it before the caller's news.
-    with exclusive(f"namespaces of {cluster.name}"):
-        pass
-    return _facts(cluster.namespaces.all())
+def stored_namespaces(cluster: Cluster, names: Collection[str] | None = None) -> dict[str, NamespaceFacts]:
+    """All of them, or those of `names` that exist."""
+    # The ORM's own decoding of JSON would take most of the time.
+    columns = cluster.namespaces.values_list("name", "uid", Cast("labels", TextField()), "terminating")
+    return {
+        name: NamespaceFacts(name, uid, orjson.loads(labels), terminating)
+        for name, uid, labels, terminating in (columns if names is None else each_batch(columns, "name", names))
+    }
+
+
+def latest_change(cluster: Cluster) -> int:
+    """A namespace that changes gets a new row, so the ids of a cluster's rows number its changes."""
+    # One that is being stored may have been judged by its listeners before the caller's news.
+    outwait(f"namespaces of {cluster.name}")
+    return cluster.namespaces.aggregate(latest=Max("pk"))["latest"] or 0
+
+
+def changed_namespaces(cluster: Cluster, *, after: int) -> Iterable[str]:
+    """Those that have appeared or changed since a `latest_change`, and still exist."""
+    return cluster.namespaces.filter(pk__gt=after).values_list("name", flat=True)
 
 
 def live_namespaces(client: Client, names: Collection[str]) -> dict[str, NamespaceFacts]:
@@ -76,16 +94,12 @@ def live_namespaces(client: Client, names: Collection[str]) -> dict[str, Namespa
     return {facts.name: facts for facts in map(NamespaceFacts.of, items)}
 
 
-def _facts(rows: QuerySet[Namespace]) -> dict[str, NamespaceFacts]:
-    return {row[0]: NamespaceFacts(*row) for row in rows.values_list("name", "uid", "labels", "terminating")}
-
-
 def _store(cluster: Cluster, sightings: list[Sighting]) -> None:
     latest = {
         seen.place.name: None if seen.gone else NamespaceFacts(seen.place.name, seen.uid, seen.labels, seen.terminating)
         for seen in sightings
     }
-    stored = _facts(cluster.namespaces.filter(name__in=latest))
+    stored = stored_namespaces(cluster, latest)
     different = {name: facts for name, facts in latest.items() if facts != stored.get(name)}
     if different:
         cluster.namespaces.filter(name__in=different).delete()

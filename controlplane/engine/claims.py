@@ -19,6 +19,9 @@ from controlplane.kube.client import Client, Scope
 from controlplane.kube.objects import Object
 from controlplane.names import HUB
 
+# Long work keeps its lane from other long work for this many times what it took to get going.
+_TURN = 10
+
 
 class LeaseLost(Exception):
     """Another worker may have the row by now, so this one must write nothing more."""
@@ -33,6 +36,8 @@ class Claim:
         self.row = row
         self.guard = Guard(reconciler.reads)
         self.stopping = False
+        self.yielded = False
+        self._turn = 0.0
         self._watches: set[Watch] | None = None
         self._lanes = lanes
         self._traffic = traffic
@@ -90,12 +95,15 @@ class Claim:
     def should_yield(self) -> bool:
         """Whether long work should end now with `Again`: for news of its own row, others in its lane, or time."""
         elapsed = time.monotonic() - self._started
-        return (
+        self._turn = self._turn or _TURN * elapsed
+        self.yielded = (
             self.stopping
             or elapsed > self._allowance / 2
-            or self._traffic.are_wanted(self._lanes)
+            or self._traffic.are_wanted(self._lanes, by_long_work=False)
+            or (elapsed > self._turn and self._traffic.are_wanted(self._lanes, by_long_work=True))
             or queue.rows_of(self.row).filter(due_at__lte=timezone.now()).exists()
         )
+        return self.yielded
 
 
 class _ClaimedClient(Client):
@@ -108,5 +116,4 @@ class _ClaimedClient(Client):
         self._claim.guard.check(self._cluster, scope)
 
     def request(self, method: str, path: str, body: object = None, **options: Any) -> Object:
-        self._claim.check()
-        return super().request(method, path, body, **options)
+        return super().request(method, path, body, check=self._claim.check, **options)

@@ -26,6 +26,13 @@ def exclusive(name: str) -> Iterator[None]:
         yield
 
 
+def outwait(name: str) -> None:
+    """Return once each `exclusive` transaction of this name that overlapped an earlier commit has ended."""
+    if connection.vendor == "postgresql":
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT pg_advisory_xact_lock_shared(%s)", [_number(name)])
+
+
 @contextlib.contextmanager
 def seat(name: str, patience: timedelta = timedelta(0)) -> Iterator[Callable[[], bool]]:
     """Yields a function that takes or keeps the one seat of this name on this database, and says whether it is ours.

@@ -29,6 +29,12 @@ def in_batches(items: Sequence[T], size: int = 500) -> Iterator[Sequence[T]]:
     return (items[start : start + size] for start in range(0, len(items), size))
 
 
+def each_batch(rows: QuerySet[Any, T], field: str, values: Iterable[object]) -> Iterator[T]:
+    """The rows whose `field` is among `values`, however many those are."""
+    for batch in in_batches(list(values)):
+        yield from rows.filter(**{f"{field}__in": batch})
+
+
 def rows_of(row: Reconciled) -> QuerySet[Any]:
     return type(row)._default_manager.filter(pk=row.pk)
 

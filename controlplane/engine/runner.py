@@ -25,6 +25,8 @@ class Runner:
     def __init__(self) -> None:
         self._traffic = Lanes()
         self._claims: set[Claim] = set()
+        # The rows whose last reconcile here yielded.
+        self._long: set[str] = set()
         self._changed = threading.Condition()
         self._closing = False
 
@@ -47,7 +49,7 @@ class Runner:
         if not (waiting := loaded.filter(queue.claimable(timezone.now())).first()):
             return None
         lanes = reconciler.lanes(waiting) if reconciler.lanes else [Lane(label, _DEFAULT_WIDTH)]
-        if not self._traffic.enter(key, lanes):
+        if not self._traffic.enter(key, lanes, is_long=key in self._long):
             return None
         try:
             if not (token := queue.claim(rows)) or not (row := loaded.filter(lease=token).first()):
@@ -93,6 +95,7 @@ class Runner:
             with metrics.RECONCILE_DURATION.labels(label).time():
                 outcome = _attempt(reconciler, claim)
             errors.inc(isinstance(outcome, Retry | Stop))
+            (self._long.add if claim.yielded else self._long.discard)(claim.row.key)
             queue.finish(claim.row, outcome)
             return outcome
         finally:

@@ -8,7 +8,7 @@ import contextlib
 import socket
 import ssl
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from urllib.parse import urlencode, urlsplit
 
 import orjson
@@ -19,6 +19,7 @@ from urllib3 import exceptions as transport
 
 from controlplane.kube.errors import ApiError, Cause, Unreachable
 from controlplane.kube.objects import Object
+from controlplane.kube.pace import Pace
 
 JSON = "application/json"
 FIELD_MANAGER = "mirrorplane"
@@ -28,7 +29,9 @@ FIELD_MANAGER = "mirrorplane"
 SERVER_TIMEOUT = 15
 _TIMEOUT = urllib3.Timeout(connect=5, read=SERVER_TIMEOUT + 3)
 _TRIES_WHEN_THROTTLED = 4
-_LONGEST_RETRY_AFTER = 5
+# A request that is told to wait longer fails, and frees its thread.
+_LONGEST_RETRY_AFTER = 30
+_NO_RETRIES = urllib3.Retry(False, redirect=False)
 # The client's token hook scans the environment on every call.
 _KEEP_AUTHORIZATION = 5
 _KEEPALIVE = {"TCP_KEEPIDLE": 15, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3}
@@ -51,6 +54,7 @@ class Connection:
             ),
         ]
         self.server: str = configuration.host
+        self.pace: Pace | None = None
         self._configuration = configuration
         self._prefix = urlsplit(self.server).path.rstrip("/")
         self._pools: urllib3.PoolManager = RESTClientObject(configuration).pool_manager
@@ -68,17 +72,19 @@ class Connection:
         query: Query | None = None,
         accept: str = JSON,
         content_type: str = JSON,
+        check: Callable[[], None] | None = None,
     ) -> Object:
+        """`check` is called after any wait and just before each try, and may raise."""
         target = f"{path}?{urlencode(query) + '&' if query else ''}timeout={SERVER_TIMEOUT}s"
         payload = None if body is None else orjson.dumps(body)
         with self._reaching():
-            reply = self._send(method, target, payload, {"Accept": accept, "Content-Type": content_type})
+            reply = self._send(method, target, payload, {"Accept": accept, "Content-Type": content_type}, check)
             return _decoded(reply, path)
 
     def stream(self, path: str, query: Query, accept: str, silence: float) -> "Stream":
         """Open a watch. It ends by itself after `silence` seconds without a byte."""
         with self._reaching():
-            reply = self._send("GET", f"{path}?{urlencode(query)}", None, {"Accept": accept}, preload=False)
+            reply = self._send("GET", f"{path}?{urlencode(query)}", None, {"Accept": accept}, None, preload=False)
             if reply.status != 200:
                 _decoded(reply, path)
             if reply.connection and reply.connection.sock:  # type: ignore[attr-defined]
@@ -91,15 +97,25 @@ class Connection:
         self._pool = self._pools.connection_from_url(self.server)
 
     def _send(
-        self, method: str, target: str, body: bytes | None, headers: dict[str, str], preload: bool = True
+        self,
+        method: str,
+        target: str,
+        body: bytes | None,
+        headers: dict[str, str],
+        check: Callable[[], None] | None,
+        preload: bool = True,
     ) -> urllib3.BaseHTTPResponse:
         def once() -> urllib3.BaseHTTPResponse:
+            if self.pace:
+                time.sleep(self.pace.reserve())
+            if check:
+                check()
             return self._pool.urlopen(
                 method,
                 self._prefix + target,
                 body,
                 self._common_headers() | headers,
-                retries=False,
+                retries=_NO_RETRIES,
                 redirect=False,
                 assert_same_host=False,
                 timeout=_TIMEOUT,
@@ -113,11 +129,10 @@ class Connection:
             self.drop_idle()
             reply = once()
         for _ in range(_TRIES_WHEN_THROTTLED - 1):
-            if reply.status != 429:
+            if reply.status != 429 or (wait := _retry_after(reply)) > _LONGEST_RETRY_AFTER:
                 break
             reply.drain_conn()
-            wait = reply.headers.get("Retry-After", "")
-            time.sleep(min(int(wait), _LONGEST_RETRY_AFTER) if wait.isdecimal() else 1)
+            time.sleep(wait)
             reply = once()
         return reply
 
@@ -167,6 +182,13 @@ class Stream:
         """End the stream from another thread."""
         with contextlib.suppress(OSError, RuntimeError, ValueError):  # It has ended already.
             self._reply.shutdown()
+
+
+def _retry_after(reply: urllib3.BaseHTTPResponse) -> float:
+    try:
+        return _NO_RETRIES.parse_retry_after(reply.headers.get("Retry-After", "1"))
+    except transport.InvalidHeader:
+        return 1
 
 
 def _decoded(reply: urllib3.BaseHTTPResponse, path: str) -> Object:

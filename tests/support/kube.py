@@ -42,8 +42,8 @@ class Kube(LocalCluster):
         folder.mkdir(exist_ok=True)
         policy, self._audit_log = folder / "audit-policy.json", folder / "audit.log"
         policy.write_text(json.dumps({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": rules}))
-        flags = [f"--audit-policy-file={policy}", f"--audit-log-path={self._audit_log}", *options.pop("flags", ())]
-        super().__init__(folder, flags=flags, **options)
+        audit = [f"--audit-policy-file={policy}", f"--audit-log-path={self._audit_log}", "--audit-log-maxsize=10000"]
+        super().__init__(folder, flags=[*audit, *options.pop("flags", ())], **options)
 
     def create(self, kind, namespace, name, labels=None, annotations=None, metadata=None, **fields):
         metadata = {
@@ -101,9 +101,9 @@ class Kube(LocalCluster):
         path = f"/api/v1/namespaces/{namespace}/serviceaccounts/{service_account}/token"
         return self.client.request("POST", path, {"spec": {}})["status"]["token"]
 
-    def requests(self):
+    def requests(self, offset=0):
         """What mirrorplane has asked so far, watches included."""
-        lines = self._audit_log.read_text().split("\n")[:-1] if self._audit_log.exists() else []
+        lines = self._audit_log.read_bytes()[offset:].split(b"\n")[:-1] if self._audit_log.exists() else []
         events = [event for event in map(json.loads, lines) if event["stage"] == "RequestReceived"]
         return [
             Request(
@@ -126,10 +126,10 @@ class Kube(LocalCluster):
     def recording(self):
         """Yields a list that, after the block, holds the requests made in it until silence, less watches."""
         self.wait_for_silence()
-        made, start = [], len(self.requests())
+        made, start = [], self._audit_log.read_bytes().rfind(b"\n") + 1
         yield made
         self.wait_for_silence()
-        made += [request for request in self.requests()[start:] if request.verb != "watch"]
+        made += [request for request in self.requests(start) if request.verb != "watch"]
 
     @contextlib.contextmanager
     def refusing(self, namespace, operation, message="'closed by a test'"):

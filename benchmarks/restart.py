@@ -1,0 +1,73 @@
+"""Many sources across many namespaces: memory, pages, one more namespace, and a restart."""
+
+import argparse
+import sqlite3
+import time
+from contextlib import closing
+from functools import partial
+
+from benchmarks import rig
+from benchmarks.rig import Stopwatch, spread
+from controlplane.kube.client import Scope
+from controlplane.kube.objects import SECRET
+from mirrors.rules.marks import MIRROR_SELECTOR
+from tests.support.plane import Plane
+
+LISTS = ("status/", "sources/", "mirrors/", "mirrors/?state=synced", "mirrors/?namespace=team-1", "mirrors/?page=100")
+# A watch has a status once all that it listed has been compared with the rows.
+_CAUGHT_UP = """
+    SELECT EXISTS (SELECT 1 FROM engine_watchstatus WHERE description LIKE '%mirror=true%' AND problem = '')
+    AND NOT EXISTS (SELECT 1 FROM mirrors_fanout WHERE due_at IS NOT NULL OR lease != '')
+    AND NOT EXISTS (SELECT 1 FROM mirrors_source WHERE due_at IS NOT NULL OR lease != '')
+"""
+
+
+def seconds_of(action):
+    started = time.monotonic()
+    action()
+    return time.monotonic() - started
+
+
+def start_and_catch_up(plane):
+    plane.start()
+    with closing(sqlite3.connect(plane.data_dir / "mirrorplane.sqlite3")) as database:
+        while not database.execute(_CAUGHT_UP).fetchone()[0]:
+            time.sleep(0.05)
+
+
+def restarts(hub, plane, rounds):
+    pairs, peaks = [], []
+    with hub.recording() as requests:
+        for _ in range(rounds):
+            plane.stop()
+            bare = seconds_of(lambda: all(hub.client.pages(Scope(SECRET, selector=MIRROR_SELECTOR))))
+            pairs.append((seconds_of(partial(start_and_catch_up, plane)), bare))
+            peaks.append(rig.peak_mib(plane.process))
+    rig.report_ratio("a restart, from the start of the process", pairs)
+    writes = [r for r in requests if r.verb not in ("get", "list") and r.resource != "selfsubjectaccessreviews"]
+    print(f"writes: {len(writes)}; most memory: {max(peaks):.0f} MiB")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--namespaces", type=int, default=1000)
+    parser.add_argument("--sources", type=int, default=100)
+    parser.add_argument("--rounds", type=int, default=3)
+    options = parser.parse_args()
+    sources, namespaces = rig.teams(options.sources, "source"), rig.teams(options.namespaces)
+    with rig.scratch() as folder, rig.hub_with(folder, namespaces) as hub, Plane(hub, folder) as plane:
+        with Stopwatch(hub) as stopwatch:
+            count = len(sources) * len(namespaces)
+            seconds = stopwatch.time(lambda: [rig.add_source(hub, name, "team-*") for name in sources], count)
+        hub.wait_for_silence()
+        print(f"{count} mirrors made in {seconds:.0f} s; most memory: {rig.peak_mib(plane.process):.0f} MiB")
+        for route in LISTS:
+            print(f"{route}: {spread((seconds_of(partial(plane.api, 'GET', route)) * 1000 for _ in range(5)), 0)} ms")
+        with Stopwatch(hub) as stopwatch:
+            late = [stopwatch.time(partial(hub.namespaces, name), len(sources)) for name in rig.teams(3, "team-new")]
+        print(f"one more namespace gets all its mirrors in {spread(late)} s")
+        restarts(hub, plane, options.rounds)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,138 @@
+"""What the benchmarks share: a hub, the bare client that is their baseline, a stopwatch and a meter."""
+
+import contextlib
+import http.client
+import os
+import ssl
+import statistics
+import tempfile
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import orjson
+
+from controlplane.kube.client import METADATA, Scope
+from controlplane.kube.objects import NAMESPACE, SECRET, place_of, version_of
+from controlplane.sandbox.cluster import PRODUCT
+from tests.support.kube import Kube, encoded
+
+HOME = "origin"
+PATIENCE = 1800
+FIRST, SECOND = ({"key": letter * 1024} for letter in "ab")
+
+
+@contextlib.contextmanager
+def scratch():
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder)
+
+
+@contextlib.contextmanager
+def hub_with(folder, namespaces):
+    with Kube(folder / "hub") as hub:
+        Bare(hub).add_namespaces([HOME, *namespaces])
+        yield hub
+
+
+def teams(count, prefix="team"):
+    return [f"{prefix}-{number}" for number in range(count)]
+
+
+def add_source(hub, name, targets, data=FIRST, annotations=None):
+    annotations = {"mirrorplane.io/target-namespaces": targets} | (annotations or {})
+    hub.secret(HOME, name, data, labels={"mirrorplane.io/enabled": "true"}, annotations=annotations)
+
+
+class Bare:
+    """The standard library's HTTP client on 16 threads, as mirrorplane's user. It reads and checks nothing."""
+
+    def __init__(self, hub):
+        self._hub, self._local = hub, threading.local()
+        self._tls = ssl.create_default_context(cafile=hub.authority.certificate)
+        self._headers = {"Authorization": f"Bearer {hub.tokens[PRODUCT]}", "Content-Type": "application/json"}
+        self._pool = ThreadPoolExecutor(16)
+
+    def add_namespaces(self, names):
+        self._all(("POST", NAMESPACE.path(), {"metadata": {"name": name}}) for name in names)
+
+    def write(self, method, names, namespaces, data=None):
+        """POST, PUT or DELETE a Secret of each name in each namespace."""
+        self._all(
+            (
+                method,
+                SECRET.path(namespace, "" if method == "POST" else name),
+                data and {"metadata": {"name": name}, "data": encoded(data)},
+            )
+            for name in names
+            for namespace in namespaces
+        )
+
+    def _all(self, requests):
+        list(self._pool.map(self._send, *zip(*requests, strict=True)))
+
+    def _send(self, method, path, body):
+        if not hasattr(self._local, "connection"):
+            self._local.connection = http.client.HTTPSConnection("127.0.0.1", self._hub.port, context=self._tls)
+        self._local.connection.request(method, path, body and orjson.dumps(body), self._headers)
+        reply = self._local.connection.getresponse()
+        answer = reply.read()
+        assert reply.status < 300, answer
+
+
+class Stopwatch:
+    """Watches the Secrets of one name, or all of them, outside the sources' namespace."""
+
+    def __init__(self, hub, name=""):
+        scope = Scope(SECRET, name=name)
+        query = scope.query | {"watch": "true", "resourceVersion": version_of(next(hub.client.pages(scope, size=1)))}
+        self._stream = hub.client.connection.stream(scope.path, query, METADATA, PATIENCE)
+        self._places = (place for event in self._stream if (place := place_of(event["object"])).namespace != HOME)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._stream.interrupt()
+
+    def time(self, action, count=1, namespace=""):
+        """Seconds from the start of `action` until `count` Secrets have changed, in `namespace` if one is given."""
+        with ThreadPoolExecutor(1) as background:
+            started, acting = time.monotonic(), background.submit(action)
+            seen = set()
+            while len(seen) < count:
+                if namespace in ("", (place := next(self._places)).namespace):
+                    seen.add(place)
+            seconds = time.monotonic() - started
+        acting.result()
+        return seconds
+
+
+def usage(process):
+    """CPU seconds and proportional MiB of a process and its children."""
+    pid = process.child.pid
+    folders = [
+        Path("/proc", each) for each in (str(pid), *Path(f"/proc/{pid}/task/{pid}/children").read_text().split())
+    ]
+    ticks = sum(int(n) for folder in folders for n in (folder / "stat").read_text().rpartition(")")[2].split()[11:13])
+    kib = sum(int((folder / "smaps_rollup").read_text().partition("Pss:")[2].split()[0]) for folder in folders)
+    return ticks / os.sysconf("SC_CLK_TCK"), kib / 1024
+
+
+def peak_mib(process):
+    return int(Path(f"/proc/{process.child.pid}/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024
+
+
+def spread(samples, digits=2):
+    """The median, with the least and the most."""
+    samples = list(samples)
+    return f"{statistics.median(samples):.{digits}f} ({min(samples):.{digits}f} to {max(samples):.{digits}f})"
+
+
+def report_ratio(what, pairs):
+    """Each pair is the seconds that mirrorplane took, and those that its baseline took just before."""
+    ours, bare = map(statistics.median, zip(*pairs, strict=True))
+    print(
+        f"{what}: {spread(a / b for a, b in pairs)} times the baseline; {ours:.2f} s against {bare:.2f} s", flush=True
+    )

@@ -1,0 +1,51 @@
+"""Which namespaces a pass looks at, so that a new namespace or a drifted mirror costs the same among any number.
+
+A finished pass leaves a bookmark. While all that it rested on is unchanged, a mirror that it left synced needs nothing,
+unless its namespace has changed or the watcher has put it in doubt.
+"""
+
+import hashlib
+from collections.abc import Iterable
+
+import orjson
+from django.db.models import Exists, F, OuterRef, Q
+
+from controlplane.clusters.namespaces import changed_namespaces, latest_change
+from controlplane.kube.objects import Place
+from mirrors.models import FanOut, MirrorPolicy
+from mirrors.rules.records import MirrorState, Occupant
+
+_SETTLED = Q(state=MirrorState.SYNCED, occupant=Occupant.OURS, doubts=F("doubts_settled"))
+
+
+class Focus:
+    def __init__(self, fan_out: FanOut, policies: Iterable[MirrorPolicy], pullers: Iterable[Place]) -> None:
+        self._fan_out, cluster = fan_out, fan_out.cluster
+        grounds = [fan_out.generation, cluster.labels, cluster.departure, [row.manifest["spec"] for row in policies]]
+        self._basis = hashlib.blake2b(orjson.dumps(grounds), digest_size=16).hexdigest()
+        self._latest_change = latest_change(cluster)
+        # None is all of them.
+        self.namespaces: set[str] | None = None
+        if fan_out.basis == self._basis:
+            changed = changed_namespaces(cluster, after=fan_out.namespaces_seen)
+            self.namespaces = {*changed, *self._unsettled(), *(place.namespace for place in pullers)}
+        else:
+            self.widen()
+
+    def suits(self, digest: str) -> bool:
+        """Whether it is enough for the intent that the source turned out to have."""
+        return self.namespaces is None or digest == self._fan_out.digest
+
+    def widen(self) -> None:
+        """Have passes look at everything until one finishes. One that is cut short may leave any mirror changed."""
+        self._fan_out.update(basis="")
+
+    @property
+    def bookmark(self) -> dict[str, object]:
+        """What to store in the fan-out when this pass has left nothing undone."""
+        return {"basis": self._basis, "namespaces_seen": self._latest_change}
+
+    def _unsettled(self) -> Iterable[str]:
+        namespace_exists = Exists(self._fan_out.cluster.namespaces.filter(name=OuterRef("namespace")))
+        unsettled = self._fan_out.mirrors.filter(~_SETTLED | ~namespace_exists)
+        return unsettled.order_by().values_list("namespace", flat=True)
