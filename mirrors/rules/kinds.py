@@ -1,11 +1,13 @@
 """What is particular to each kind: whether it may be mirrored, and which of its fields are copied."""
 
+import re
 from collections.abc import Callable
 
 from controlplane.kube.objects import CONFIG_MAP, SECRET, KindName, Object
 
 DATA_KINDS = frozenset({SECRET.identity, CONFIG_MAP.identity})
 DATA_FIELDS = ("data", "binaryData")
+DATA_KEY = re.compile(r"(?!\.$|\.\.)[-._a-zA-Z0-9]{1,253}")
 # What an object that pulls is given.
 PULLED_FIELDS = {
     SECRET.identity: ("data",),

@@ -10,11 +10,13 @@ __all__ = ["HUB_ALONE", "OUTLINE", "PARSERS", "BadOption", "OnConflict", "Option
 
 # No annotation or field can have this name.
 OUTLINE = "transform (values not shown)"
+_SHORT = 2048
 
 
 def parse_options(written: Mapping[str, str]) -> Options:
-    """Raises `BadOption`. Each text is parsed once, however often it is asked for."""
-    return _parsed(tuple(sorted(item for item in written.items() if item[0] != OUTLINE)))
+    """Raises `BadOption`. A text that was asked for lately is not parsed again."""
+    items = tuple(sorted(item for item in written.items() if item[0] != OUTLINE))
+    return (_short if sum(len(text) for _, text in items) <= _SHORT else _long)(items)
 
 
 def storable(written: Mapping[str, str]) -> dict[str, str]:
@@ -24,7 +26,11 @@ def storable(written: Mapping[str, str]) -> dict[str, str]:
     return kept | ({OUTLINE: "; ".join(map(str, rules))} if rules else {})
 
 
-@functools.lru_cache(maxsize=2048)
 def _parsed(written: tuple[tuple[str, str], ...]) -> Options:
     options = dict(written)
     return dialect_of(options).parse(options)
+
+
+# An annotation can have 256 KiB, and takes many times that once parsed, so few long ones are remembered.
+_short = functools.lru_cache(maxsize=2048)(_parsed)
+_long = functools.lru_cache(maxsize=32)(_parsed)

@@ -4,6 +4,7 @@ import fnmatch
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import re2
 
@@ -12,6 +13,8 @@ from controlplane.kube.objects import is_dns_label
 from controlplane.kube.selectors import Selector
 
 MOST_GLOBS = 500
+# Of RE2, for one list. A few characters can compile to thousands.
+MOST_INSTRUCTIONS = 50_000
 # They need their exact name: no glob or selector reaches them.
 SYSTEM_NAMESPACES = frozenset({"kube-system", "kube-public", "kube-node-lease"})
 ALL_LABELED = "all-labeled"
@@ -53,9 +56,12 @@ class Names:
         expressions = [word for word in words if not is_dns_label(word)]
         if len(expressions) > MOST_GLOBS:
             raise ValueError(f"a list may have at most {MOST_GLOBS} expressions")
+        size = 0
         for number, word in enumerate(words, 1):
             if not is_dns_label(word):
-                _compiled(word, f'entry {number}, "{word[:100]}"')
+                size += _compiled(word, f'entry {number}, "{word[:100]}"').programsize
+            if size > MOST_INSTRUCTIONS:
+                raise ValueError(f"entry {number}: the list is too complex; use fewer expressions or smaller repeats")
         joined = _compiled("|".join(f"(?:{word})" for word in expressions), "the list") if expressions else None
         return Names(frozenset(filter(is_dns_label, words)), joined)
 
@@ -112,11 +118,10 @@ def parse_selector(text: str) -> Selector | None:
     return Selector.parse(text) if text else None
 
 
-def _compiled(expression: str, which: str) -> re.Pattern[str]:
+def _compiled(expression: str, which: str) -> Any:
     options = re2.Options()
     options.log_errors, options.never_capture, options.max_mem = False, True, 1 << 20
     try:
-        pattern: re.Pattern[str] = re2.compile(expression, options)
+        return re2.compile(expression, options)
     except re2.error as error:
         raise ValueError(f"{which}: {error.args[0].decode(errors='replace')[:200]}") from None
-    return pattern

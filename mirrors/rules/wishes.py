@@ -11,13 +11,13 @@ from controlplane.kube.objects import is_dns_subdomain
 from controlplane.kube.selectors import Selector
 from controlplane.names import CLUSTER_LABEL, HUB
 from controlplane.notation import parse_boolean
+from mirrors.rules.kinds import DATA_KEY
 from mirrors.rules.marks import ALLOW_MIRRORS, OnDelete
 from mirrors.rules.patterns import NOBODY, Audience, NamespaceList, parse_selector, split
 from mirrors.rules.transforms.parsing import Rule, parse_rules
 
 T = TypeVar("T")
 HUB_ALONE = Selector.parse(f"{CLUSTER_LABEL}={HUB}")
-_DATA_KEY = re.compile(r"(?!\.$|\.\.)[-._a-zA-Z0-9]{1,253}")
 
 
 class OnConflict(StrEnum):
@@ -74,7 +74,7 @@ def _keys(text: str) -> tuple[tuple[str, str], ...]:
     for word in split("=".join(part.strip() for part in text.split("="))):
         key, renamed, new_name = word.partition("=")
         new_name = new_name if renamed else key
-        if not (_DATA_KEY.fullmatch(key) and _DATA_KEY.fullmatch(new_name)):
+        if not (DATA_KEY.fullmatch(key) and DATA_KEY.fullmatch(new_name)):
             raise ValueError(f'"{word[:100]}" is neither KEY nor KEY=NEW-NAME')
         if origins.setdefault(new_name, key) != key:
             raise ValueError(f'two keys would be named "{new_name}"')

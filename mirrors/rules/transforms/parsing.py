@@ -125,9 +125,8 @@ def _rule(number: int, node: yaml.Node) -> Rule:
         raise ValueError('value: it is empty; write "" for empty text, or delete: true')
     for touched in [(*path, key) for key in typed] if action is Action.MERGE else [path]:
         _check_allowed(touched)
-    namespaces = _read(entries, "namespacePattern", _namespaces) if "namespacePattern" in entries else None
     template = _read(entries, "template", parse_template) if action is Action.TEMPLATE else None
-    return Rule(number, action, path, data_path, namespaces, typed, text, template, flaw)
+    return Rule(number, action, path, data_path, _pattern(entries), typed, text, template, flaw)
 
 
 def _check_allowed(path: Path) -> None:
@@ -137,6 +136,14 @@ def _check_allowed(path: Path) -> None:
         raise ValueError(f"no rule may touch {spelled(path)}; of the metadata, only single labels and annotations")
     if path[0] == "metadata" and str(path[2]).startswith(MIRRORING_PREFIXES):
         raise ValueError(f"no rule may touch {path[2]}, which steers mirroring")
+
+
+def _pattern(entries: dict[str, yaml.Node]) -> NamespaceList | None:
+    """Taken for names, a null or a boolean would keep the rule from the namespaces that it was meant for."""
+    typed = _value(entries["namespacePattern"], as_text=False) if "namespacePattern" in entries else None
+    if isinstance(typed, bool):
+        raise ValueError("namespacePattern: put quotes around a word such as no or on, which YAML reads as a boolean")
+    return None if typed is None else _read(entries, "namespacePattern", _namespaces)
 
 
 def _namespaces(text: str) -> NamespaceList | None:

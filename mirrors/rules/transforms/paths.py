@@ -26,8 +26,8 @@ def parse_path(text: str, flat: tuple[str, ...]) -> Path:
     if not text.isprintable():
         raise ValueError("it has control characters")
     for parent in flat:
-        if text.startswith(f"{parent}.") and re.fullmatch(r"[-./\w]+", key := text[len(parent) + 1 :]):
-            return (*parent.split("."), key)
+        if match := re.fullmatch(rf"\.?{re.escape(parent)}\.([-./\w]+)", text):
+            return (*parent.split("."), match[1])
     steps: list[str | int] = []
     position = 0
     while position < len(text) or not steps:

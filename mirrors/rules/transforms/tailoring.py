@@ -3,12 +3,12 @@
 import base64
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import Any, NamedTuple
 
 from controlplane.kube.objects import SECRET, Object, Place
 from mirrors.rules.content import Content, Hub
-from mirrors.rules.kinds import DATA_KINDS, is_refused_secret
+from mirrors.rules.kinds import DATA_FIELDS, DATA_KEY, DATA_KINDS, is_refused_secret
 from mirrors.rules.transforms.functions import RuleFailed, Run, Value
 from mirrors.rules.transforms.parsing import DATA_MAPS, Action, Rule
 from mirrors.rules.transforms.paths import ABSENT, Path, changed, differences, spelled, without
@@ -106,13 +106,11 @@ class Tailor:
         rule, value = edit.rule, edit.value
         if edit.failure:
             raise RuleFailed(edit.failure)
-        path = rule.data_path if self._has_data else rule.path
-        if self._has_data and path[0] == "stringData":
-            path = ("data", *path[1:])
+        path = _in_data_kind(rule.data_path) if self._has_data else rule.path
         if rule.action is Action.DELETE:
-            # Whoever withholds a key may not know that a ConfigMap has it under binaryData.
-            twin = self._has_data and path[0] == "data" and len(path) == 2
-            return dict(without(without(item, ("binaryData", path[1])) if twin else item, path))
+            # Whoever withholds a key may not know which of the two maps has it.
+            is_key = self._has_data and path[0] in DATA_FIELDS and len(path) == 2
+            return reduce(without, [(field, path[1]) for field in DATA_FIELDS] if is_key else [path], item)
         if self._holds_text(rule):
             value = self._as_text(path, value)
         change = partial(_merged, path, value) if rule.action is Action.MERGE else lambda _: value
@@ -127,6 +125,18 @@ class Tailor:
             raise RuleFailed("this map has one text for each key")
         is_encoded = path[0] == "data" and self.base.kind.identity == SECRET.identity
         return base64.b64encode(value.encode()).decode() if is_encoded else value
+
+
+def _in_data_kind(path: Path) -> Path:
+    """Refuses a path that no Secret or ConfigMap can have: deleting it would withhold nothing, and say nothing."""
+    field, *keys = path
+    if field in ("metadata", "type", "immutable"):
+        return path
+    if field not in DATA_MAPS:
+        raise RuleFailed("Secrets and ConfigMaps have no such field; for a key, write data.KEY")
+    if len(keys) > 1 or not all(isinstance(key, str) and DATA_KEY.fullmatch(key) for key in keys):
+        raise RuleFailed(f"expected one key under {field}, with no wildcards or escapes")
+    return ("data" if field == "stringData" else field, *keys)
 
 
 def _merged(path: Path, additions: Object, present: Any) -> Object:

@@ -73,6 +73,8 @@ def test_a_source_is_pushed_to_these_namespaces_and_may_be_pulled_from_those(liv
         (of_reflector(allowed="false"), Mode.RELEASE, ""),
         (of_reflector(allowed="ture"), Mode.REFUSE, "reflection-allowed: "),
         (of_replicator(replicate_to="a, (?!b).*"), Mode.REFUSE, 'replicate-to: entry 2, "(?!b).*"'),
+        (of_replicator(replicate_to=r"\pL{30}," * 500), Mode.REFUSE, "the list is too complex"),
+        (of_replicator(replicate_to=",".join(f"team-{n}-(dev|prod)-.*" for n in range(500))), Mode.MIRROR, ""),
         (of_replicator(replicate_to="a)|(b"), Mode.REFUSE, "entry 1"),
         (
             item({}, reflector(reflection_allowed="true") | replicator(replicate_to="a")),

@@ -1,6 +1,7 @@
 """Options, the namespaces that they ask for, and what policies grant."""
 
 import fnmatch
+import weakref
 
 import pytest
 from hypothesis import given
@@ -85,6 +86,13 @@ def test_any_text_is_read_or_refused_in_words_that_a_database_can_store(option, 
 def test_globs_match_whole_names_and_an_exclusion_always_wins(globs, name):
     assert (name in NamespaceList.parse(",".join(globs))) == any(fnmatch.fnmatchcase(name, glob) for glob in globs)
     assert name not in NamespaceList.parse(" ".join([f"!{name}", *globs]))
+
+
+def test_edit_after_edit_of_a_long_option_does_not_pile_up_in_memory():
+    edits = [{"target-namespaces": f"n{number}{' ' * 3000}a"} for number in range(100)]
+    first, *_, last = [weakref.ref(parse_options(written)) for written in edits]
+    assert first() is None
+    assert last() is parse_options(edits[-1])
 
 
 def permit(*specs, kind=SECRET, cluster=ON_HUB):

@@ -82,6 +82,7 @@ def test_a_withheld_key_goes_from_binary_data_too_and_a_secret_that_no_longer_fi
         ("{path: data.ADMIN, delte: true}", 'rule 1, line 1: it has an unknown field; did you mean "delete"'),
         ("{path: data.ADMIN, delete: true, namespacePatern: a}", "unknown field"),
         ("{path: data.a, value: hunter2}, {path: data.a, value: hunter2, delete: true}", "rule 2"),
+        ("{path: data.a, delete: true, namespacePattern: false}", "namespacePattern: put quotes"),
         ("{path: data.a, value: }", "it is empty"),
         ("{path: data.a, value: a, value: b}", "twice"),
         ("{path: 'spec..a', value: hunter2}", "path: at character 5"),
@@ -179,3 +180,19 @@ def test_whatever_the_rules_a_mirror_keeps_its_name_and_marks(chosen, kind):
             metadata = decided.content_for(DEV).body("dev")["metadata"]
             assert (metadata["name"], metadata["labels"]["mirrorplane.io/mirror"]) == ("s", "true")
             assert metadata["annotations"]["mirrorplane.io/source-hub"] == HUB.uid
+
+
+@pytest.mark.parametrize(
+    "path", ["ADMIN", "Data.ADMIN", "spec.data.ADMIN", "data.ADMIN_*", r"data.tls\.key", '["data"].tls.key']
+)
+def test_a_delete_that_no_secret_could_match_fails_and_hands_out_nothing(path):
+    decided = intent(f"{{path: '{path}', delete: true}}", data=encoded({"ADMIN": "x", "tls.key": "x"}))
+    with pytest.raises(RuleFailed, match="transform: rule 1 "):
+        decided.content_for(DEV)
+
+
+@pytest.mark.parametrize(
+    "rule", ["path: .data.tls.key", "path: binaryData.tls.key", "path: data.tls.key, namespacePattern: null"]
+)
+def test_a_key_is_withheld_however_the_rule_spells_it(rule):
+    assert intent(f"{{{rule}, delete: true}}", data=encoded({"tls.key": "x"})).content_for(DEV).payload == {}
