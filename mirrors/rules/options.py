@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Mapping
 
-from mirrors.rules.dialects import dialect_of
+from mirrors.rules.dialects import UNHEEDED, dialect_of
 from mirrors.rules.wishes import HUB_ALONE, PARSERS, BadOption, OnConflict, Options
 
 __all__ = ["HUB_ALONE", "OUTLINE", "PARSERS", "BadOption", "OnConflict", "Options", "parse_options", "storable"]
@@ -28,7 +28,14 @@ def storable(written: Mapping[str, str]) -> dict[str, str]:
 
 def _parsed(written: tuple[tuple[str, str], ...]) -> Options:
     options = dict(written)
-    return dialect_of(options).parse(options)
+    dialect = dialect_of(options)
+    if UNHEEDED in options:
+        raise BadOption(
+            options[UNHEEDED],
+            f"the source follows the {dialect.name} dialect, which would ignore this and copy what it withholds; "
+            "remove it, or move the source and all its options to mirrorplane's annotations",
+        )
+    return dialect.parse(options)
 
 
 # An annotation can have 256 KiB, and takes many times that once parsed, so few long ones are remembered.

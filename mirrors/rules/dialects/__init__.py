@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from controlplane.kube.objects import KindName, Place
 from mirrors.rules import marks
-from mirrors.rules.dialects.base import UNNAMED, Dialect, Metadata
+from mirrors.rules.dialects.base import UNHEEDED, UNNAMED, Dialect, Metadata
 from mirrors.rules.dialects.kubemirror import Kubemirror
 from mirrors.rules.dialects.native import Native
 from mirrors.rules.dialects.reflector import Reflector
@@ -14,6 +14,7 @@ from mirrors.rules.dialects.replicator import Replicator
 __all__ = [
     "DIALECTS",
     "NATIVE",
+    "UNHEEDED",
     "UNNAMED",
     "Dialect",
     "Link",

@@ -4,12 +4,16 @@ from collections.abc import Callable, Mapping
 from typing import ClassVar, NamedTuple, TypeVar
 
 from controlplane.kube.objects import KindName, Object, Place, annotations_of, is_dns_label, is_object_name, labels_of
+from mirrors.rules.marks import KUBEMIRROR, PREFIX
 from mirrors.rules.wishes import Options, read_option
 
 T = TypeVar("T")
 Strings = Mapping[str, str]
 # The source of a copy that doesn't name it.
 UNNAMED = Place("", "")
+# Among a source's options, this names an annotation that may withhold keys, and that its dialect doesn't read.
+UNHEEDED = "unheeded annotation"
+_WITHHOLDING = ((PREFIX, "keys"), (PREFIX, "transform"), (KUBEMIRROR, "transform"))
 
 
 class Metadata(NamedTuple):
@@ -44,7 +48,11 @@ class Dialect:
 
     def written(self, annotations: Strings) -> dict[str, str]:
         """Its options, unread. One that means what ours does has our name, and the others keep their prefix."""
-        raise NotImplementedError
+        options = self._options(annotations)
+        for prefix, option in _WITHHOLDING:
+            if option not in options and annotations.get(prefix + option, "").strip():
+                return options | {UNHEEDED: prefix + option}
+        return options
 
     def parse(self, written: Strings) -> Options:
         """Raises `BadOption`."""
@@ -69,6 +77,9 @@ class Dialect:
     def own_keys(self, live: Object, given: frozenset[str] | None) -> frozenset[str]:
         """The data keys of a copy that are its owner's, and so must stay. `given` are those that we wrote, if known."""
         return frozenset()
+
+    def _options(self, annotations: Strings) -> dict[str, str]:
+        raise NotImplementedError
 
     def _kept(self, annotations: Strings, *options: str) -> dict[str, str]:
         return {key: annotations[key] for option in options if (key := self.prefix + option) in annotations}

@@ -6,6 +6,7 @@ from controlplane.kube.objects import Place
 from controlplane.notation import parse_boolean
 from mirrors.rules import marks
 from mirrors.rules.dialects.base import Dialect, Metadata, Strings, is_true, reference
+from mirrors.rules.transforms.parsing import Action, Rule
 from mirrors.rules.wishes import BadOption, Options, read_options
 
 _DEFAULTS = {"recreate-on-immutable-change": "false", "transform-strict": "false"}
@@ -25,7 +26,7 @@ class Kubemirror(Dialect):
         excluded = is_true(annotations, self.prefix + "exclude")
         return is_true(labels, self.label) and not (self._is_off(annotations, "sync") or excluded)
 
-    def written(self, annotations: Strings) -> dict[str, str]:
+    def _options(self, annotations: Strings) -> dict[str, str]:
         shared = {key.removeprefix(self.prefix): text for key, text in self._kept(annotations, *_AS_OURS).items()}
         return self._kept(annotations, "sync", "exclude") | {key: text for key, text in shared.items() if text.strip()}
 
@@ -36,7 +37,11 @@ class Kubemirror(Dialect):
             options = read_options(_DEFAULTS | {key: text for key, text in written.items() if key in _AS_OURS})
         except BadOption as error:
             raise BadOption(self.prefix + error.option, error.cause) from None
-        return replace(options, consent_labels=(marks.ALLOW_MIRRORS, self.prefix + "allow-mirrors"))
+        return replace(
+            options,
+            transform=tuple(map(_untyped, options.transform)),
+            consent_labels=(marks.ALLOW_MIRRORS, self.prefix + "allow-mirrors"),
+        )
 
     def marks(self, source: Place, uid: str) -> Metadata:
         labels = {"managed-by": "kubemirror", "mirror": "true"}
@@ -48,3 +53,8 @@ class Kubemirror(Dialect):
         if labels.get(self.prefix + "managed-by") != "kubemirror" or not is_true(labels, self.copy_label):
             return None
         return reference("/".join(annotations.get(f"{self.prefix}source-{part}", "") for part in Place._fields))
+
+
+def _untyped(rule: Rule) -> Rule:
+    """To kubemirror, `value: 8080` is text wherever it goes."""
+    return replace(rule, typed=rule.text) if rule.action is Action.VALUE and isinstance(rule.text, str) else rule

@@ -16,7 +16,7 @@ class Native(Dialect):
     def claims(self, metadata: Metadata) -> bool:
         return marks.is_enabled(metadata.labels)
 
-    def written(self, annotations: Strings) -> dict[str, str]:
+    def _options(self, annotations: Strings) -> dict[str, str]:
         return {
             key.removeprefix(self.prefix): value
             for key, value in annotations.items()

@@ -6,7 +6,7 @@ from mirrors.rules import marks
 from mirrors.rules.dialects.base import Dialect, Metadata, Strings, is_true, reference
 from mirrors.rules.kinds import DATA_KINDS
 from mirrors.rules.patterns import NOBODY, Audience, Names, NamespaceList, parse_selector
-from mirrors.rules.wishes import Options
+from mirrors.rules.wishes import BadOption, Options
 
 _OPTIONS = (
     "reflection-allowed",
@@ -27,7 +27,7 @@ class Reflector(Dialect):
         annotations = metadata.annotations
         return not self._is_off(annotations, "reflection-allowed") and self._is_off(annotations, "reflects")
 
-    def written(self, annotations: Strings) -> dict[str, str]:
+    def _options(self, annotations: Strings) -> dict[str, str]:
         return self._kept(annotations, *_OPTIONS)
 
     def parse(self, written: Strings) -> Options:
@@ -64,4 +64,8 @@ class Reflector(Dialect):
         """None if both its list and its selector are empty."""
         names = self._read(written, option, Names.of_expressions)
         selector = self._read(written, f"{option}-selector", parse_selector)
-        return Audience(names, selector) if names or selector else None
+        if names or selector:
+            return Audience(names, selector)
+        if written.get(self.prefix + option):  # To Reflector, "," is not empty, and matches nothing.
+            raise BadOption(self.prefix + option, "it has only commas or spaces; name a namespace, or write * for all")
+        return None

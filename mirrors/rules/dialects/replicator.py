@@ -22,7 +22,7 @@ class Replicator(Dialect):
         offers = pushes or not self._is_off(annotations, "replication-allowed")
         return offers and self._is_off(annotations, "replicate-from")
 
-    def written(self, annotations: Strings) -> dict[str, str]:
+    def _options(self, annotations: Strings) -> dict[str, str]:
         return self._kept(annotations, *_SWITCHES, "replication-allowed-namespaces", "strip-labels")
 
     def parse(self, written: Strings) -> Options:

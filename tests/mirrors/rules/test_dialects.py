@@ -15,8 +15,9 @@ from mirrors.rules.options import parse_options, storable
 from mirrors.rules.pulling import filling
 from mirrors.rules.records import Occupant
 from mirrors.rules.targets import Targeting
+from mirrors.rules.transforms.tailoring import Target
 from tests.mirrors.rules.samples import HUB, ON_HUB, intent_of, item, namespace, source
-from tests.mirrors.scene import kubemirror, reflector, replicator
+from tests.mirrors.scene import kubemirror, ours, reflector, replicator
 
 NAMESPACES = [
     *map(namespace, ["a-1", "a-1x", "all", "kube-system"]),
@@ -71,6 +72,9 @@ def test_a_source_is_pushed_to_these_namespaces_and_may_be_pulled_from_those(liv
         (of_kubemirror(sync="yes"), Mode.REFUSE, "kubemirror.raczylo.com/sync: "),
         (of_kubemirror(transform="rules: [{}]"), Mode.REFUSE, "kubemirror.raczylo.com/transform: rule 1"),
         (of_reflector(allowed="false"), Mode.RELEASE, ""),
+        (of_reflector(allowed_namespaces=","), Mode.REFUSE, "reflection-allowed-namespaces: it has only commas"),
+        (of_reflector(auto_enabled="true", auto_namespaces=" "), Mode.REFUSE, "reflection-auto-namespaces: "),
+        (of_reflector(allowed_namespaces=""), Mode.MIRROR, ""),
         (of_reflector(allowed="ture"), Mode.REFUSE, "reflection-allowed: "),
         (of_replicator(replicate_to="a, (?!b).*"), Mode.REFUSE, 'replicate-to: entry 2, "(?!b).*"'),
         (of_replicator(replicate_to=r"\pL{30}," * 500), Mode.REFUSE, "the list is too complex"),
@@ -87,6 +91,33 @@ def test_a_source_is_pushed_to_these_namespaces_and_may_be_pulled_from_those(liv
 def test_a_switch_that_cannot_be_read_refuses_and_two_dialects_follow_ours_or_are_refused(live, mode, cause):
     intent = intent_of(live)
     assert (intent.mode, cause in intent.cause) == (mode, True)
+
+
+WITHHOLDS = "rules: [{path: data.ADMIN, delete: true}]"
+
+
+@pytest.mark.parametrize(
+    ("live", "added", "cause"),
+    [
+        (source(), kubemirror(transform=WITHHOLDS), "kubemirror.raczylo.com/transform: the source follows the mirrorp"),
+        (of_kubemirror(), ours(transform=WITHHOLDS), "mirrorplane.io/transform: the source follows the kubemirror"),
+        (of_reflector(), ours(keys="k"), "mirrorplane.io/keys: the source follows the reflector"),
+        (of_replicator(replicate_to="a"), ours(transform=WITHHOLDS), "follows the replicator"),
+        (source(), ours(transform=WITHHOLDS) | kubemirror(transform=WITHHOLDS), ""),
+        (of_kubemirror(), ours(transform=WITHHOLDS) | kubemirror(transform=WITHHOLDS), ""),
+        (source(), kubemirror(transform=""), ""),
+    ],
+)
+def test_what_withholds_keys_under_another_dialects_prefix_is_never_ignored(live, added, cause):
+    live["metadata"]["annotations"] |= added
+    intent = intent_of(live)
+    assert (intent.mode, cause in intent.cause) == (Mode.REFUSE if cause else Mode.MIRROR, True)
+
+
+def test_kubemirrors_values_are_text_as_they_were_to_it():
+    live = of_kubemirror(transform="rules: [{path: spec.port, value: 8080}, {path: spec, merge: {replicas: 2}}]")
+    content = intent_of(live, KindName.parse("Widget.v1.example.com")).content_for(Target("hub", "a"))
+    assert content.payload["spec"] == {"port": "8080", "replicas": 2}
 
 
 def test_turning_a_dialect_off_deletes_nothing():
