@@ -12,21 +12,25 @@ from controlplane.clusters.namespaces import ALL_NAMESPACES
 from controlplane.errors import Problem
 from controlplane.kube.client import Client, Scope
 from controlplane.kube.namespaces import NamespaceFacts
-from controlplane.kube.objects import Object, Place, place_of
+from controlplane.kube.objects import Object, Place, finalizers_of, place_of
 from controlplane.names import HUB
 from mirrors.ledger import records_of
 from mirrors.models import FanOut
 from mirrors.planning import Demand, claimant_for
 from mirrors.reading import Reading, selected_clusters
 from mirrors.rules.intent import Mode, limited
-from mirrors.rules.kinds import payload_of
+from mirrors.rules.kinds import fixed_field, payload_of
 from mirrors.rules.marks import OnDelete
 from mirrors.rules.occupants import Claimant
 from mirrors.rules.plan import Act, Planner, Step
 from mirrors.rules.policy import Policy
+from mirrors.rules.pulling import filling, spared_keys
 from mirrors.rules.records import OWN, MirrorState, Occupant, Record
 from mirrors.rules.transforms.functions import RuleFailed
+from mirrors.rules.transforms.paths import differences, spelled
 from mirrors.rules.transforms.tailoring import Target
+
+_MOST_PATHS = 5
 
 
 class Fate(StrEnum):
@@ -34,6 +38,8 @@ class Fate(StrEnum):
     KEEP = "keep"
     CREATE = "create"
     CHANGE = "change"
+    # It is deleted and made anew, with another uid.
+    REPLACE = "replace"
     TAKE_OVER = "take-over"
     ADOPT = "adopt"
     FILL = "fill"
@@ -60,8 +66,9 @@ class Prospect(NamedTuple):
 
 
 class Foresight:
-    def __init__(self, policies: Sequence[Policy]) -> None:
-        self._policies = policies
+    def __init__(self, policies: Sequence[Policy], *, only_news: bool = True) -> None:
+        """With `only_news`, a denial or a conflict that the database already has is left out."""
+        self._policies, self._only_news = policies, only_news
         self._namespaces: dict[str, dict[str, NamespaceFacts]] = {}
 
     def of(
@@ -95,9 +102,8 @@ class Foresight:
                 raise Problem(intent.cause)
         for cluster, demand in demands.items():
             records = dict(found or {}) if cluster.is_hub else {}
-            yield from _Rehearsal(demand).prospects(
-                records | (records_of(fan_outs[cluster]) if cluster in fan_outs else {})
-            )
+            records |= records_of(fan_outs[cluster]) if cluster in fan_outs else {}
+            yield from _Rehearsal(demand).prospects(records if self._only_news else _reopened(records))
 
     def _namespaces_of(self, cluster: Cluster) -> dict[str, NamespaceFacts]:
         if cluster.name not in self._namespaces:
@@ -133,7 +139,7 @@ class _Rehearsal:
         if step.act in (Act.WITHDRAW, Act.RELEASE, Act.DISOWN):
             return Prospect(_REMOVALS[step.act.fate(record)], self._cluster, place) if record.occupant in OWN else None
         if step.act is Act.PULL:
-            return Prospect(Fate.FILL, self._cluster, place)
+            return self._foresee_fill(record)
         if step.act is Act.WRITE:
             return self._foresee_write(step, live)
         if step.act is Act.FORGET or record.state != MirrorState.DENIED:
@@ -159,4 +165,39 @@ class _Rehearsal:
             is_intact = content.has_metadata(live) and payload_of(kind, live) == content.payload
             if step.record.digest == content.digest or (not step.record.digest and is_intact):
                 return Prospect(Fate.KEEP, self._cluster, place)
-        return Prospect(_WRITES.get(finding.occupant, Fate.TAKE_OVER), self._cluster, place, content.note)
+        prospect = Prospect(_WRITES.get(finding.occupant, Fate.TAKE_OVER), self._cluster, place, content.note)
+        if not live or step.record.digest:
+            return prospect
+        may_replace = intent.may_recreate and finding.occupant in (Occupant.OURS, Occupant.COPY)
+        return self._compared(prospect, live, content.payload, may_replace=may_replace and not finalizers_of(live))
+
+    def _foresee_fill(self, record: Record) -> Prospect | None:
+        kind, intent = self._reading.kind, self._reading.intent
+        finding = self._claimant.judge(live := self._client.get(kind, record.place))
+        if finding.occupant is Occupant.RIVAL:
+            return Prospect(Fate.CONFLICT, self._cluster, record.place, finding.reason)
+        if not (live and finding.occupant is Occupant.PULLER and intent.content and intent.dialect):
+            return None
+        spared = spared_keys(intent.dialect, self._claimant.observe(record, live), live)
+        given = {each["path"][1:]: each["value"] for each in filling(kind, intent.content.payload, live, spared)}
+        wanted = {field: value for field, value in (payload_of(kind, live) | given).items() if value is not None}
+        return self._compared(Prospect(Fate.FILL, self._cluster, record.place), live, wanted, may_replace=False)
+
+    def _compared(self, prospect: Prospect, live: Object, wanted: Object, *, may_replace: bool) -> Prospect:
+        """With the paths that the write would change, and no value; or with why the server would refuse it."""
+        present = payload_of(self._reading.kind, live)
+        if field := fixed_field(self._reading.kind, present, wanted):
+            reason = f"{field} differs and is immutable" + ("" if may_replace else "; delete the object to go on")
+            return prospect._replace(fate=Fate.REPLACE if may_replace else Fate.FAIL, reason=reason)
+        paths = [spelled(path) for path in differences(present, wanted)]
+        more = f" and {len(paths) - _MOST_PATHS} more" if len(paths) > _MOST_PATHS else ""
+        changes = f"changes {', '.join(paths[:_MOST_PATHS])}{more}" if paths else ""
+        return prospect._replace(reason="; ".join(filter(None, (changes, prospect.reason))))
+
+
+def _reopened(records: Mapping[Place, Record]) -> dict[Place, Record]:
+    hindered = (MirrorState.DENIED, MirrorState.CONFLICT)
+    return {
+        place: record.settled(MirrorState.PENDING) if record.state in hindered else record
+        for place, record in records.items()
+    }

@@ -54,7 +54,7 @@ class Survey:
         # Whether a granted kind could not be listed.
         self.is_partial = False
         self._client, self._hub, self._policies = client, this_hub(hub_uid), policies()
-        self._foresight = Foresight(self._policies)
+        self._foresight = Foresight(self._policies, only_news=False)
         self._ungranted: dict[tuple[str, str, bool], list[Prospect]] = defaultdict(list)
         discovery = discover(client)
         for name, *_ in discovery.kinds.values():
@@ -128,6 +128,10 @@ class Survey:
 
     def _left_behind(self, kind: kube.Kind, place: Place, copy: Copy, inventory: Inventory, outlook: _Outlook) -> Line:
         if not (copy.is_ours or any(source in inventory.sources for source in copy.sources)):
+            # The old tool may fill it all the same: from an object that pulls too, or under -allow-all.
+            if (pull := inventory.pulls.get(place)) and self._client.get(kind, pull.source):
+                reason = f"it pulls {pull.source}, which does not allow that, or is a copy too"
+                return Line(ABANDON, str(kind), place, reason=reason)
             return Line(LEAVE, str(kind), place, reason="it has no source, so nothing updates it now either")
         halted = next((outlook.halted[source] for source in copy.sources if source in outlook.halted), "")
         return Line(ABANDON, str(kind), place, reason=outlook.hindered.get(place) or halted or "no source targets it")

@@ -6,7 +6,7 @@ from controlplane.kube.objects import Object
 from mirrors.errands.base import Errand
 from mirrors.rules.kinds import data_keys
 from mirrors.rules.marks import Copied
-from mirrors.rules.pulling import filling
+from mirrors.rules.pulling import filling, spared_keys
 from mirrors.rules.records import MirrorState, Occupant, Record
 
 
@@ -24,8 +24,7 @@ class Fill(Errand):
             return self.record.settled(MirrorState.PENDING, "it no longer pulls")
         assert intent.content
         assert intent.dialect
-        given = Copied.parse(self.record.copied).fields if self.record.copied else None
-        operations = filling(self.kind, intent.content.payload, live, intent.dialect.own_keys(live, given))
+        operations = filling(self.kind, intent.content.payload, live, spared_keys(intent.dialect, self.record, live))
         if operations:
             self.prepare_to_change()
             self.observe(self.client.patch(self.kind, self.place, self.record.version, operations))

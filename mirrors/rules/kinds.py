@@ -8,13 +8,14 @@ from controlplane.kube.objects import CONFIG_MAP, SECRET, KindName, Object
 DATA_KINDS = frozenset({SECRET.identity, CONFIG_MAP.identity})
 DATA_FIELDS = ("data", "binaryData")
 DATA_KEY = re.compile(r"(?!\.$|\.\.)[-._a-zA-Z0-9]{1,253}")
+_ROLE_BINDING = "rolebinding.rbac.authorization.k8s.io"
 # What an object that pulls is given.
 PULLED_FIELDS = {
     SECRET.identity: ("data",),
     CONFIG_MAP.identity: DATA_FIELDS,
     "serviceaccount": ("imagePullSecrets",),
     "role.rbac.authorization.k8s.io": ("rules",),
-    "rolebinding.rbac.authorization.k8s.io": ("subjects",),
+    _ROLE_BINDING: ("subjects",),
 }
 
 _OWNED_BY_CONTROLLERS = frozenset({
@@ -60,6 +61,15 @@ def payload_of(kind: KindName, item: Object) -> Object:
     payload = {key: value for key, value in item.items() if key not in _NOT_PAYLOAD}
     trim = _ALLOCATED.get(kind.identity)
     return trim(payload) if trim else payload
+
+
+def fixed_field(kind: KindName, present: Object, wanted: Object) -> str:
+    """A field that differs between two payloads and can't be updated, among those of the kinds that we know."""
+    if kind.identity == SECRET.identity and present.get("type", "Opaque") != wanted.get("type", "Opaque"):
+        return "type"
+    is_sealed = kind.identity in DATA_KINDS and present.get("immutable")
+    fields = (*DATA_FIELDS, "immutable") if is_sealed else ("roleRef",) if kind.identity == _ROLE_BINDING else ()
+    return next((field for field in fields if present.get(field) != wanted.get(field)), "")
 
 
 def data_keys(item: Object) -> frozenset[str]:

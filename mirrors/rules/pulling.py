@@ -7,7 +7,9 @@ from controlplane.kube.objects import KindName, Object, Place
 from controlplane.names import AUTO_IMPORT_SECRET
 from mirrors.rules.dialects import Dialect
 from mirrors.rules.kinds import DATA_FIELDS, PULLED_FIELDS
+from mirrors.rules.marks import Copied
 from mirrors.rules.policy import Grant, Permit, Policy
+from mirrors.rules.records import Record
 from mirrors.rules.targets import Miss, Targeting
 
 
@@ -33,6 +35,11 @@ def pull_grants(
         else:
             grants[place] = permit.grant(place.namespace)
     return grants
+
+
+def spared_keys(dialect: Dialect, record: Record, live: Object) -> frozenset[str]:
+    """Those of its owner. The record says which we gave it, once it has been filled."""
+    return dialect.own_keys(live, Copied.parse(record.copied).fields if record.copied else None)
 
 
 def filling(kind: KindName, payload: Object, live: Object, own_keys: frozenset[str]) -> list[Object]:

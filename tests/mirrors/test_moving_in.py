@@ -67,6 +67,7 @@ def test_each_mirror_gets_its_own_values_and_only_those_that_differ_are_rewritte
 
 def test_a_rule_that_fails_leaves_that_mirror_as_it_is_unless_it_may_be_skipped(scene):
     scene.mirrored()
+    scene.holds({"k": "1"})
     rule = "rules: [{path: data.k, template: '{{ .Nope }}', namespacePattern: '*-a'}]"
     scene.edit(data={"k": "2"}, annotations=ours(transform=rule))
     scene.reaches("failed", "rule 1", ".Nope", mirror=scene.a)
@@ -101,7 +102,7 @@ def test_the_time_from_a_change_to_each_write_is_measured(scene, plane):
 
     before = count()
     scene.mirrored()
-    assert count() == before + 2
+    eventually(lambda: count() == before + 2)
 
 
 # kubemirror
@@ -225,6 +226,7 @@ def test_replicators_copy_is_taken_over_only_by_a_single_source_that_may_adopt_a
 
 def test_export_carries_an_operators_pause_into_an_empty_database(scene, hub, plane, make_plane):
     scene.mirrored()
+    scene.holds({"k": "1"})
     scene.act("pause")
     exported = plane.output("export")
     pause = next(each for each in yaml.safe_load_all(exported) if each["kind"] == "MirrorPause")
@@ -241,13 +243,24 @@ def test_export_carries_an_operators_pause_into_an_empty_database(scene, hub, pl
         scene.holds({"k": "2"})
 
 
-def test_preview_only_reads_and_fails_until_every_existing_copy_would_be_kept_up(hub, plane, make_plane, prefix):
+@pytest.fixture
+def fresh(hub, plane, make_plane):
+    """A plane that has never run, for a hub without Secrets."""
     plane.stop()
     for item in hub.list(SECRET):
         place = item["metadata"]["namespace"], item["metadata"]["name"]
         hub.patch(SECRET, *place, metadata={"finalizers": None})
         hub.delete(SECRET, *place)
-    fresh = make_plane(hub, dialects=ALL_DIALECTS)
+    return make_plane(hub, dialects=ALL_DIALECTS)
+
+
+def rows(preview):
+    """Each action and object, with its reason."""
+    lines = map(str.split, preview.stdout.partition("---")[0].splitlines())
+    return {(words[0], words[2]): " ".join(words[4:]) for words in lines if "Secret.v1" in words[1:2]}
+
+
+def test_preview_only_reads_and_fails_until_every_existing_copy_would_be_kept_up(hub, fresh, prefix):
     scene = Scene(hub, fresh, prefix)
     kubemirrors_copy(scene, scene.a)
     kubemirrors_source(scene, f"{scene.a},{scene.b}")
@@ -262,8 +275,7 @@ def test_preview_only_reads_and_fails_until_every_existing_copy_would_be_kept_up
 
     first = fresh.run("preview")
 
-    table, _, policies = first.stdout.partition("---")
-    assert {(words[0], words[2]) for words in map(str.split, table.splitlines()) if "Secret.v1" in words[1:2]} == {
+    assert rows(first).keys() == {
         ("take-over", f"{scene.a}/{scene.name}"),
         ("create", f"{scene.b}/{scene.name}"),
         ("conflict", f"{scene.a}/pushed"),
@@ -275,7 +287,54 @@ def test_preview_only_reads_and_fails_until_every_existing_copy_would_be_kept_up
     assert (first.returncode, "1 existing object would stop being updated" in first.stderr) == (1, True)
     assert {request.verb for request in hub.requests()[before:]} == {"get", "list"}
 
-    fresh.output("apply", "-f", "-", stdin=policies)
+    fresh.output("apply", "-f", "-", stdin=first.stdout.partition("---")[2])
     assert "take-over: 2" in fresh.output("preview")
     off = fresh.run("preview", env={"MIRRORPLANE_DIALECTS": "mirrorplane"})
     assert (off.returncode, "add kubemirror to MIRRORPLANE_DIALECTS" in off.stdout) == (1, True)
+
+
+def test_preview_names_the_keys_that_would_change_and_the_copies_that_cannot_be_kept_up(hub, fresh, prefix):
+    scene = Scene(hub, fresh, prefix)
+    home, a, b, name = scene.home, scene.a, scene.b, scene.name
+    options = reflector(
+        reflection_allowed="true", reflection_auto_enabled="true", reflection_auto_namespaces=f"{a},{b}"
+    )
+    annotated(scene, home, options, {"k": "hunter2"})
+    pulls = reflector(reflects=f"{home}/{name}", reflected_version="7")
+    pushed = pulls | reflector(auto_reflects="True")
+    annotated(scene, a, pushed, {"k": "hunter2", "added": "hunter2"})
+    hub.secret(b, name, {"k": "hunter2"}, annotations=pushed, type="example.com/other")
+    annotated(scene, a, pulls, {"k": "hunter2"}, name="current")
+    annotated(scene, a, pulls | reflector(reflection_allowed="true"), {"k": "edited"}, name="middle")
+    annotated(scene, b, pulls | reflector(reflects=f"{a}/middle"), name="chained")
+    annotated(scene, b, pulls | reflector(reflects=f"{a}/gone"), name="orphan")
+    annotated(scene, b, pulls | replicator(replication_allowed="true"), name="rival")
+    hub.secret(b, "sealed", {"k": "old"}, annotations=pulls, immutable=True)
+    hub.secret(home, "moved", {"k": "1"}, labels=ENABLED, annotations=ours(target_namespaces=a))
+    hub.secret(a, "moved", {"k": "old"}, annotations=pushed | reflector(reflects=f"{home}/moved"), immutable=True)
+
+    preview = fresh.run("preview")
+
+    seen = rows(preview)
+    abandoned = {f"{b}/{each}" for each in (name, "chained", "rival", "sealed")}
+    assert {place for action, place in seen if action == "abandon"} == abandoned, preview.stderr
+    assert seen["take-over", f"{a}/{name}"] == "changes data.added"
+    assert (seen["fill", f"{a}/current"], seen["fill", f"{a}/middle"]) == ("", "changes data.k")
+    assert seen["fail", f"{b}/{name}"].startswith("type differs")
+    assert {("replace", f"{a}/moved"), ("leave", f"{b}/orphan")} <= seen.keys()
+    assert (preview.returncode, "hunter2" in preview.stdout) == (1, False)
+
+
+def test_preview_still_prints_the_missing_policies_once_serve_has_run(hub, fresh, prefix):
+    scene = Scene(hub, fresh, prefix)
+    annotated(scene, scene.home, replicator(replicate_to=f"{scene.a},kube-public"), {"k": "1"})
+    annotated(scene, scene.a, replicator(replicated_from_version="7"))
+    with fresh:
+        scene.reaches("conflict", mirror=scene.a)
+        scene.reaches("denied", mirror="kube-public")
+
+        preview = fresh.run("preview")
+
+        assert "allowAdopt" in rows(preview)["abandon", f"{scene.a}/{scene.name}"]
+        fresh.output("apply", "-f", "-", stdin=preview.stdout.partition("---")[2])
+        scene.holds({"k": "1"}, scene.a, "kube-public")
