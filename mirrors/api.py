@@ -8,7 +8,7 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from controlplane.console.api.lists import check_parameters
+from controlplane.console.api.lists import BooleanFilter, IdFilter, check_parameters
 from controlplane.console.api.resources import DocumentResource, DocumentSerializer, ManifestPart, Resource
 from controlplane.names import HUB
 from mirrors import documents
@@ -99,7 +99,7 @@ class MirrorSerializer(serializers.ModelSerializer[Mirror]):
 
 
 class MirrorFilters(filters.FilterSet):  # type: ignore[misc]
-    source = filters.NumberFilter("fan_out__source__id")
+    source = IdFilter("fan_out__source__id")
     cluster = filters.CharFilter("fan_out__cluster")
 
     class Meta:
@@ -124,6 +124,7 @@ class KindSerializer(serializers.ModelSerializer[Kind]):
 
 class KindFilters(filters.FilterSet):  # type: ignore[misc]
     name = KindFilter("name")
+    granted = BooleanFilter()
 
     class Meta:
         model = Kind

@@ -1,6 +1,6 @@
 """How mirroring stands, for `status`, the dashboard and the metrics."""
 
-from django.db.models import Q
+from django.db.models import Case, Q, When
 
 from controlplane.backoff import FAILURES_TO_OPEN
 from controlplane.console.findings import Breaker, Finding, Report, count_states
@@ -13,6 +13,9 @@ def report(most: int) -> Report:
     sources = Source.objects.filter(
         Q(state__in=[SourceState.REFUSED, SourceState.DEGRADED]) | (Q(state=SourceState.DELETING) & ~Q(reason=""))
     )
+    worst_first = sources.order_by(
+        Case(When(state=SourceState.REFUSED, then=0), default=1), *Source._meta.ordering or ()
+    )
     # A granted kind whose CRD isn't installed yet is no trouble. One whose watch fails is.
     kinds = Kind.objects.filter(Q(reason__startswith="forbidden") | Q(reason__startswith="its watch fails"))
     tripped = Mirror.objects.filter(state=MirrorState.FAILED, failures__gte=FAILURES_TO_OPEN)
@@ -24,7 +27,7 @@ def report(most: int) -> Report:
         },
         findings=[
             *(Finding(kind, kind.state, kind.reason) for kind in kinds[:most]),
-            *map(_finding, sources.select_related("kind")[:most]),
+            *map(_finding, worst_first.select_related("kind")[:most]),
         ],
         total=sources.count() + kinds.count(),
         models={"sources": Source, "mirrors": Mirror, "kinds": Kind},

@@ -9,7 +9,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from controlplane.console.actions import perform
-from controlplane.console.api.lists import check_parameters
+from controlplane.console.api.lists import BooleanFilter, check_parameters, refuse_body
 from controlplane.console.api.resources import DocumentResource, DocumentSerializer, ManifestPart, Resource
 from controlplane.console.models import Role
 from seeds import actions, family, overview, standing
@@ -22,6 +22,7 @@ from seeds.models import (
     Rollout,
     Seed,
 )
+from seeds.report import seeds_in
 
 
 class ConditionSerializer(serializers.Serializer[Any]):
@@ -34,11 +35,29 @@ class ConditionSerializer(serializers.Serializer[Any]):
 class SeedSerializer(DocumentSerializer):
     spec = ManifestPart()
     labels = serializers.DictField(child=serializers.CharField(), read_only=True)
+    state = serializers.SerializerMethodField()
+    reason = serializers.SerializerMethodField()
     conditions = ConditionSerializer(many=True, read_only=True)
 
     class Meta:
         model = Seed
-        fields = ["name", "metadata", "spec", "labels", "paused", "deletion_timestamp", "conditions"]
+        fields = ["name", "metadata", "spec", "labels", "state", "reason", "paused", "deletion_timestamp", "conditions"]
+
+    @extend_schema_field(serializers.ChoiceField(standing.SEED_STATES))
+    def get_state(self, seed: Seed) -> str:
+        return standing.of_seed(seed)[0]
+
+    def get_reason(self, seed: Seed) -> str:
+        return standing.of_seed(seed)[1]
+
+
+class SeedFilters(filters.FilterSet):  # type: ignore[misc]
+    name = filters.CharFilter()
+    state = filters.ChoiceFilter(
+        choices=[(state, state) for state in standing.SEED_STATES],
+        method=lambda seeds, _name, state: seeds.filter(seeds_in(state)),
+    )
+    paused = BooleanFilter()
 
 
 class Seeds(DocumentResource):
@@ -46,7 +65,7 @@ class Seeds(DocumentResource):
 
     kind = family.SEEDS
     serializer_class = SeedSerializer
-    filterset_fields = ["name", "paused"]
+    filterset_class = SeedFilters
     manual_actions = actions.SEED_ACTIONS
 
 
@@ -228,6 +247,7 @@ class Rollouts(Resource):
     @decorators.action(["post"], detail=True, writer=Role.OPERATOR)
     def rollback(self, request: Request, pk: str) -> Response:
         check_parameters(request, ["to"])
+        refuse_body(request)
         parameters = RollbackParameters(data=request.query_params.dict())
         parameters.is_valid(raise_exception=True)
         perform(actions.rollback(parameters.validated_data.get("to")), self.get_object(), request.user)

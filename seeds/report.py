@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from django.db.models import Count
+from django.db.models import Count, Q
 
 from controlplane.console.findings import Finding, Report
 from seeds import standing
@@ -50,6 +50,11 @@ def report(most: int) -> Report:
         total=sum(map(len, sorts)) + sum(by_state[state] for state in standing.INSTALLATION_TROUBLES),
         models={"seeds": Seed, "installations": ControllerInstallation, "rollouts": Rollout},
     )
+
+
+def seeds_in(state: str) -> Q:
+    """Selects the seeds that the report counts in that state."""
+    return Q(pk__in=[seed.pk for seed, (own, _) in standing.of_seeds().items() if own == state])
 
 
 def _counts(states: Iterable[str], found: Counter[str]) -> dict[str, int]:

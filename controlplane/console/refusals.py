@@ -5,7 +5,9 @@ from http import HTTPStatus
 
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.middleware.common import CommonMiddleware
 from django.template.loader import render_to_string
+from django.urls import is_valid_path
 
 from controlplane.console.api.errors import error_body
 
@@ -30,7 +32,10 @@ def forbidden(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 
 def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
-    return refuse(request, 404, "there is nothing at this address")
+    lacks_slash = not request.path.endswith("/") and is_valid_path(f"{request.path_info}/")
+    return refuse(
+        request, 404, 'this address needs a "/" at its end' if lacks_slash else "there is nothing at this address"
+    )
 
 
 def broken(request: HttpRequest) -> HttpResponse:
@@ -46,6 +51,13 @@ def forged(request: HttpRequest, reason: str = "") -> HttpResponse:
 def locked_out(request: HttpRequest, *_: object) -> HttpResponse:
     minutes = settings.AXES_COOLOFF_TIME.seconds // 60
     return refuse(request, 429, f"too many logins failed; try again in {minutes} minutes")
+
+
+class SlashForReads(CommonMiddleware):
+    """A write is never redirected: `curl --fail` would take the redirect for success, with nothing done."""
+
+    def should_redirect_with_slash(self, request: HttpRequest) -> bool:
+        return request.method in ("GET", "HEAD") and super().should_redirect_with_slash(request)
 
 
 def without_nul(following: View) -> View:

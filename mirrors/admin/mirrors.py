@@ -1,4 +1,7 @@
+from typing import Any
+
 from django.contrib import admin
+from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from controlplane.backoff import breaker_is_open
@@ -20,11 +23,18 @@ class MirrorAdmin(RowAdmin[Mirror]):
         by("source", "fan_out__source__id"),
         by("cluster", "fan_out__cluster"),
         by("namespace"),
+        by("name"),
     ]
     search_fields = ["namespace", "name"]
     # Not joined, or the database would join all 100,000 before it finds the page's 50.
     prefetched = ["fan_out__source__kind"]
     when_empty = "Each copy of each source will be listed here."
+
+    def get_search_results(self, request: HttpRequest, queryset: QuerySet[Any], search_term: str) -> Any:
+        """The cluster is no search field, since that would join every row for every search."""
+        words, _, cluster = search_term.strip().partition(" on ")
+        rows = queryset.filter(fan_out__cluster=cluster.strip()) if cluster else queryset
+        return super().get_search_results(request, rows, words)
 
     def mirror(self, mirror: Mirror) -> str:
         return f"{mirror.namespace}/{mirror.name}"

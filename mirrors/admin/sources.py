@@ -33,7 +33,7 @@ class Why(Panel):
 class SourceAdmin(RowAdmin[Source]):
     manual_actions = SOURCE_ACTIONS
     list_display = ["source", "kind", "state_badge", "targets", "short_reason"]
-    list_filter = [by("state", choices=SourceState), by("kind", "kind__name"), by("namespace")]
+    list_filter = [by("state", choices=SourceState), by("kind", "kind__name"), by("namespace"), by("name")]
     search_fields = ["namespace", "name", "kind__name"]
     related = ["kind", "declaration"]
     when_empty = "Label an object in the hub mirrorplane.io/enabled=true, and annotate it with its target namespaces."

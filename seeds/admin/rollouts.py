@@ -30,7 +30,7 @@ class RolloutAdmin(RowAdmin[Rollout]):
         by("only", lambda _: standing.newest_rollouts()),
     ]
     counted_by = {"only": "newest"}
-    search_fields = ["registration__name"]
+    search_fields = ["registration__name", "revision__number__iexact"]
     related = ["registration", "revision", "previous"]
     when_empty = "Each change of a registration's chart or values starts a rollout."
 

@@ -1,5 +1,4 @@
 from django.contrib import admin
-from django.db.models import Q
 from django.http import HttpRequest
 
 from controlplane.console.admin import cells
@@ -9,10 +8,7 @@ from controlplane.console.admin.panels import Button, Facts, Panel, Table, sched
 from seeds import actions, family, standing
 from seeds.admin import parts
 from seeds.models import ControllerDeployment, ControllerInstallation, ManagedSeed, Seed
-
-
-def _in_state(state: str) -> Q:
-    return Q(pk__in=[seed.pk for seed, (own, _) in standing.of_seeds().items() if own == state])
+from seeds.report import seeds_in
 
 
 @admin.register(Seed)
@@ -20,7 +16,7 @@ class SeedAdmin(DocumentAdmin[Seed]):
     kind = family.SEEDS
     manual_actions = actions.SEED_ACTIONS
     list_display = ["name", "state_badge", "own_labels", "short_reason"]
-    list_filter = [by("state", _in_state, standing.SEED_STATES)]
+    list_filter = [by("state", seeds_in, standing.SEED_STATES)]
     related = ["cluster", "managed_by"]
     when_empty = "Add a cluster with: mirrorplane seed add NAME --kubeconfig FILE"
 
@@ -39,8 +35,11 @@ class SeedAdmin(DocumentAdmin[Seed]):
     def remedy(self, request: HttpRequest, row: Seed, name: str) -> Button | None:
         if name != "force" or not self.has_add_permission(request):
             return super().remedy(request, row, name)
-        owner = row.managed_by or row
+        owner = self.owner(row)
         return Button("Force removal", cells.page_url(type(owner), "remove", rows=owner.pk, how="force"), "danger")
+
+    def owner(self, row: Seed) -> Seed | ManagedSeed:
+        return row.managed_by or row
 
     def panels(self, request: HttpRequest, row: Seed) -> list[Panel]:
         facts: dict[str, object] = {"Labels": self.own_labels(row), "Managed by": cells.link(row.managed_by)}

@@ -158,6 +158,14 @@ def test_an_admin_manages_others_but_cannot_demote_or_delete_themselves(person):
     assert log_in("new", PASSWORD) == 302
 
 
+def test_a_change_of_ones_own_password_is_recorded(person):
+    viewer, form = person("viewer"), {"new_password1": PASSWORD * 2, "new_password2": PASSWORD * 2}
+    for old in ("wrong", PASSWORD):
+        viewer.post("/admin/password_change/", form | {"old_password": old})
+    event = AuditEvent.objects.get(action="update")
+    assert (event.actor, event.object, event.message) == ("viewer", "user viewer", "new password")
+
+
 def test_events_are_kept_for_the_retention_and_for_ever_with_none(settings):
     for days in (89, 91):
         AuditEvent.objects.create(actor=days, time=timezone.now() - timedelta(days=days))

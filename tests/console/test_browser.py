@@ -125,7 +125,7 @@ def test_a_transform_is_previewed_by_path_and_never_by_value(hub, plane, page, p
     assert plane.api("GET", f"sources/{source}/explain/?namespace={dev}")["changed_paths"] == []
 
 
-def test_a_hostile_annotation_stays_text_and_no_page_is_wider_than_a_phone(hub, plane, page, prefix):
+def test_a_hostile_annotation_stays_text_and_every_page_fits_a_phone(hub, plane, page, prefix):
     (home,) = hub.namespaces(f"{prefix}-home")
     labelled(hub, home, "long" * 60, "<img/src=x/onerror=alert(1)>")
     source = eventually(lambda: plane.one("sources", namespace=home, state="refused"))
@@ -135,6 +135,8 @@ def test_a_hostile_annotation_stays_text_and_no_page_is_wider_than_a_phone(hub, 
         page.goto(url)
         expect(page.get_by_text("<img/src=x/onerror=alert(1)>").first).to_be_visible()
         assert page.evaluate("document.documentElement.scrollWidth") <= 375, url
+        cut_off = "cells => cells.filter(cell => cell.scrollHeight > cell.clientHeight + 1).length"
+        assert not page.locator("td:visible").evaluate_all(cut_off), url
 
 
 def test_a_page_says_so_while_it_cannot_refresh_itself(page):

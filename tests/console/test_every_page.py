@@ -94,7 +94,38 @@ def test_no_page_or_list_takes_more_queries_for_more_rows(person):
 @pytest.mark.parametrize("query", ["manifest__icontains=x", "options__transform__startswith=x"])
 def test_a_list_cannot_be_filtered_by_what_it_hides(person, query):
     assert person("viewer").get(f"/admin/mirrors/source/?{query}").status_code == 400
-    assert person("viewer").get(f"/admin/mirrors/mirrorpolicy/?{query}").status_code in (302, 400)
+    assert person("viewer").get(f"/admin/mirrors/mirrorpolicy/?{query}").status_code == 400
+    assert person("admin").get("/admin/console/user/?password__startswith=p").status_code == 400
+
+
+@pytest.mark.parametrize(
+    ("query", "cause"),
+    [("stat=synced", "did you mean"), ("namespace=", "one value"), ("state=synced&state=paused", "one value")],
+)
+def test_a_list_names_a_mistyped_filter_as_the_api_does(person, query, cause):
+    reply = person("viewer").get(f"/admin/mirrors/source/?{query}")
+    assert (reply.status_code, cause in reply.text) == (400, True)
+
+
+@pytest.mark.parametrize(("query", "count"), [("source=tls", 0), ("name=a-0&p=9", 60), ("name=a-0&p=0", 60)])
+def test_a_stale_page_or_an_unreadable_value_never_drops_the_filter(person, query, count):
+    world.mirroring("a", 2, 60)
+    assert person("viewer").get(f"/admin/mirrors/mirror/?{query}").context["cl"].result_count == count
+
+
+def test_a_search_finds_a_row_by_the_name_that_its_page_has(person):
+    world.everything("a", 1)
+    client = person("admin")
+    for model in admin.site._registry.keys() - {AuditEvent, Token}:
+        row = model.objects.last()
+        assert row in client.get(cells.page_url(model, q=row)).context["cl"].result_list, row
+
+
+def test_a_refused_source_is_on_the_dashboard_however_many_are_degraded(person):
+    for number in range(10):
+        world.source(f"a-{number}", [], troubled=True)
+    world.source("z", [], state="refused", reason="it has no target option")
+    assert "it has no target option" in person("viewer").get("/admin/").text
 
 
 @pytest.mark.parametrize(

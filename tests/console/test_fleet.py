@@ -111,3 +111,19 @@ def test_a_change_that_uninstalls_from_many_seeds_needs_its_own_tick(person):
     assert not row.installations.exclude(departure="").exists()
     admin.post(url, form | {"confirm": "on"})
     assert not row.installations.filter(departure="").exists()
+
+
+def test_a_managed_seeds_seed_is_edited_and_deleted_through_its_owner(person):
+    admin, seed = person("admin"), Seed.objects.get(name="eu-1")
+    assert "Edit ManagedSeed eu-1" in admin.get(button(page_of(admin, seed), "Edit")).text
+    assert ">Delete</button>" in admin.get(button(page_of(admin, seed), "Delete")).text
+    refused = admin.get(cells.page_url(Seed, "remove", rows=seed.pk)).text
+    assert "keeps this Seed" in refused
+    assert ">Delete</button>" not in refused
+
+
+def test_the_api_has_a_seeds_state_as_the_pages_do(caller):
+    found = caller("viewer").get("/api/v1/seeds/?state=unreachable").json()["results"]
+    assert [(row["name"], row["state"], row["reason"]) for row in found] == [
+        ("eu-2", "unreachable", "connection refused")
+    ]

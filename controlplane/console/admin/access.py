@@ -8,13 +8,13 @@ from django.contrib import admin
 from django.contrib.auth import password_validation, update_session_auth_hash
 from django.contrib.auth.models import Group
 from django.core.exceptions import PermissionDenied
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.utils import timezone
 from unfold import widgets
-from unfold.admin import ModelAdmin
 
 from controlplane.console import accounts, audit
 from controlplane.console.admin import cells
+from controlplane.console.admin.lists import ListAdmin
 from controlplane.console.admin.panels import Facts, Panel, page
 from controlplane.console.admin.rows import RowAdmin
 from controlplane.console.models import Role, Token, User, has_role
@@ -23,6 +23,19 @@ _ROLES = "A viewer reads, an operator also runs actions, and an admin also chang
 
 if admin.site.is_registered(Group):
     admin.site.unregister(Group)
+
+_change_password = admin.site.password_change
+
+
+def _change_password_and_record(request: HttpRequest) -> HttpResponse:
+    """The page where people change their own. Django sends no signal for that."""
+    reply: HttpResponse = _change_password(request)
+    if isinstance(reply, HttpResponseRedirect):
+        audit.record(request.user, "update", f"user {request.user}", "new password")
+    return reply
+
+
+admin.site.password_change = _change_password_and_record  # type: ignore[assignment,method-assign]
 
 
 class UserForm(forms.ModelForm[User]):
@@ -46,14 +59,13 @@ class UserForm(forms.ModelForm[User]):
 
 
 @admin.register(User)
-class UserAdmin(ModelAdmin):  # type: ignore[misc]
+class UserAdmin(ListAdmin):
     """Nobody can demote, disable or delete themselves, so an admin always remains."""
 
     form = UserForm
     actions = None
     list_display = ["username", "role", "is_active", "last_seen"]
     search_fields = ["username"]
-    change_list_template = "console/list.html"
 
     @admin.display(description="last login", ordering="last_login")
     def last_seen(self, user: User) -> str:

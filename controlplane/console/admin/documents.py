@@ -37,10 +37,15 @@ class DocumentAdmin(RowAdmin[D]):
         whole = to_admin or shown == self.kind.shown(row.manifest, to_admin=True)
         return [Listing("Document", "\n".join(lines), "" if whole else "Some parts are shown only to admins")]
 
+    def owner(self, row: D) -> Document:
+        """The document to edit or delete in order to change this one."""
+        return row
+
     def buttons(self, request: HttpRequest, row: D) -> list[Button]:
+        owner = self.owner(row)
         changes = [
-            Button("Edit", cells.page_url(self.model, "edit", row.pk)),
-            Button("Delete", cells.page_url(self.model, "remove", rows=row.pk), "danger"),
+            Button("Edit", cells.page_url(type(owner), "edit", owner.pk)),
+            Button("Delete", cells.page_url(type(owner), "remove", rows=owner.pk), "danger"),
         ]
         return super().buttons(request, row) + (changes if self.has_add_permission(request) else [])
 
@@ -100,6 +105,7 @@ class DocumentAdmin(RowAdmin[D]):
             drastic=True,
             ways=self._ways(rows, option),
             refusals=refusals,
+            all_refused=not results,
             panels=editor.effects(results),
         )
 

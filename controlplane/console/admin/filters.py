@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from django.contrib.admin import SimpleListFilter
-from django.contrib.admin.options import IncorrectLookupParameters
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 
@@ -26,7 +25,7 @@ def by(parameter: str, lookup: str | Callable[[str], Q] = "", choices: Iterable[
                 return queryset
             try:
                 return queryset.filter(lookup(chosen) if callable(lookup) else Q((lookup or parameter, chosen)))
-            except ValueError as error:
-                raise IncorrectLookupParameters(error) from None
+            except ValueError:  # Such as a word for an id.
+                return queryset.none()
 
     return Filter

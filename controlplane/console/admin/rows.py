@@ -9,11 +9,11 @@ from django.db.models import Model, QuerySet
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.urls import URLPattern, path
 from django.utils.text import capfirst
-from unfold.admin import ModelAdmin
 
 from controlplane.console import audit
 from controlplane.console.actions import Action, perform
 from controlplane.console.admin import cells
+from controlplane.console.admin.lists import ListAdmin
 from controlplane.console.admin.panels import Button, Panel, events_table, page
 from controlplane.console.models import AuditEvent, Role, has_role
 from controlplane.engine.queue import in_batches
@@ -24,7 +24,7 @@ MOST_NAMED = 20
 _MOST_EVENTS = 8
 
 
-class RowAdmin(ModelAdmin, Generic[M]):  # type: ignore[misc]
+class RowAdmin(ListAdmin, Generic[M]):
     """Nothing here edits a field: Django's own add, change and delete are all shut."""
 
     manual_actions: ClassVar[Sequence[Action[Any]]] = ()
@@ -38,11 +38,6 @@ class RowAdmin(ModelAdmin, Generic[M]):  # type: ignore[misc]
     counted_by: ClassVar[dict[str, str]] = {}
     # What an empty list says.
     when_empty = ""
-
-    list_per_page = 50
-    list_max_show_all = 0
-    show_facets = admin.ShowFacets.NEVER
-    change_list_template = "console/list.html"
 
     # What a subclass says about one row
 
@@ -83,10 +78,6 @@ class RowAdmin(ModelAdmin, Generic[M]):  # type: ignore[misc]
 
     def has_delete_permission(self, request: HttpRequest, obj: object = None) -> bool:
         return False
-
-    def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
-        """Only declared filters. With `manifest__icontains`, a viewer could spell out what is hidden."""
-        return lookup in [spec.parameter_name for spec in self.list_filter]
 
     def allowed(self, request: HttpRequest) -> list[Action[Any]]:
         return [action for action in self.manual_actions if has_role(request.user, action.role)]

@@ -12,7 +12,7 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from controlplane.console import audit
-from controlplane.console.api.lists import check_parameters
+from controlplane.console.api.lists import check_parameters, refuse_body
 from controlplane.console.api.resources import entries_of
 from controlplane.console.documents import applying, exporting, kinds
 from controlplane.console.documents.removal import REMOVAL_OPTIONS
@@ -117,6 +117,7 @@ class Delete(APIView):
     def post(self, request: Request) -> Response:
         """Delete a document of any kind, as a DELETE of its own resource does."""
         given = _DeleteParameters.of(request)
+        refuse_body(request)
         kind, how = kinds.named(given["kind"]), frozenset(option for option in REMOVAL_OPTIONS if given[option])
         result = applying.delete(
             kind, given["name"], request.user, how, dry_run=given["dry_run"], confirmed=given["confirm"]

@@ -1,16 +1,23 @@
 """Paging and filters, the same on every list."""
 
+import re
 from collections.abc import Collection
+from datetime import UTC, datetime
 from typing import Any
 
+from django import forms
 from django.db.models import QuerySet
-from django_filters.rest_framework import DjangoFilterBackend
+from django.http import QueryDict
+from django_filters import rest_framework as filters
 from rest_framework.pagination import PageNumberPagination
 from rest_framework.request import Request
 
 from controlplane.console.documents.faults import Invalid
 from controlplane.errors import did_you_mean
 from controlplane.notation import parse_boolean
+
+# As clients send it: nothing, empty JSON, or a multipart form without fields.
+_NO_BODY = re.compile(rb"\s*(\{\s*\}|null|--\S+--)?\s*")
 
 
 class Pages(PageNumberPagination):
@@ -25,19 +32,58 @@ class Pages(PageNumberPagination):
         return super().get_page_size(request)
 
 
-class StrictFilters(DjangoFilterBackend):  # type: ignore[misc]
+class StrictFilters(filters.DjangoFilterBackend):  # type: ignore[misc]
     """An unknown, empty or repeated filter is an error, so that a typo never selects more than was meant."""
 
     def filter_queryset(self, request: Request, queryset: QuerySet[Any], view: object) -> QuerySet[Any]:
         if getattr(view, "detail", False):
             return queryset
-        filters = self.get_filterset_class(view, queryset)
-        check_parameters(request, [*(filters.base_filters if filters else ()), "page", "page_size"])
+        known = self.get_filterset_class(view, queryset)
+        check_parameters(request, [*(known.base_filters if known else ()), "page", "page_size"])
         return super().filter_queryset(request, queryset, view)  # type: ignore[no-any-return]
 
 
+class _BooleanField(forms.Field):
+    def to_python(self, value: str | None) -> bool | None:
+        try:
+            return parse_boolean(value) if value else None
+        except ValueError as error:
+            raise forms.ValidationError(str(error)) from None
+
+
+class BooleanFilter(filters.BooleanFilter):  # type: ignore[misc]
+    """django-filter's own takes a word that it doesn't know for no filter at all."""
+
+    field_class = _BooleanField
+
+    def __init__(self) -> None:
+        super().__init__(widget=forms.TextInput)
+
+
+class IdFilter(filters.NumberFilter):  # type: ignore[misc]
+    field_class = forms.IntegerField
+
+
+def fits_utc(time: datetime) -> None:
+    """A validator. An offset can push a time out of the years 1 to 9999."""
+    try:
+        time.astimezone(UTC)
+    except OverflowError:
+        raise forms.ValidationError("this time is out of range") from None
+
+
+def refuse_body(request: Request) -> None:
+    """For a request whose options are in its address. A `{"keep": true}` that went unread would delete."""
+    if not _NO_BODY.fullmatch(request.body):
+        raise Invalid.at("", "", "this takes no body; put its options in the address, as in ?NAME=VALUE")
+
+
 def check_parameters(request: Request, known: Collection[str]) -> None:
-    for name, values in request.query_params.lists():
+    check_query(request.query_params, known)
+
+
+def check_query(query: QueryDict, known: Collection[str]) -> None:
+    for name, values in query.lists():
         if name not in known:
             hint = did_you_mean(name, known) or f"; this takes {', '.join(known) or 'none'}"
             raise Invalid.at("", name, f"unknown parameter{hint}")

@@ -11,7 +11,7 @@ from rest_framework.response import Response
 from rest_framework.viewsets import ReadOnlyModelViewSet
 
 from controlplane.console.actions import Action, Conflict, perform
-from controlplane.console.api.lists import flags
+from controlplane.console.api.lists import flags, refuse_body
 from controlplane.console.documents import applying, reading
 from controlplane.console.documents.faults import Invalid
 from controlplane.console.documents.kinds import DocumentKind
@@ -33,6 +33,7 @@ class Resource(ReadOnlyModelViewSet[Any]):
 def _endpoint(action: Action[Any]) -> Callable[..., Response]:
     def post(self: Resource, request: Request, **_key: str) -> Response:
         flags(request)
+        refuse_body(request)
         row = self.get_object()
         perform(action, row, request.user)
         return Response(self.get_serializer(self.get_queryset().filter(pk=row.pk).first() or row).data)
@@ -89,6 +90,7 @@ class DocumentResource(Resource):
 
     def destroy(self, request: Request, name: str) -> Response:
         chosen = flags(request, "dry_run", "confirm", *self.kind.removal_options)
+        refuse_body(request)
         how = chosen.intersection(self.kind.removal_options)
         result = applying.delete(
             self.kind, name, request.user, how, dry_run="dry_run" in chosen, confirmed="confirm" in chosen

@@ -10,6 +10,7 @@ from rest_framework.request import Request
 from rest_framework.views import APIView
 
 from controlplane.console import accounts, metrics
+from controlplane.console.api.lists import fits_utc
 from controlplane.console.api.resources import Resource
 from controlplane.console.models import AuditEvent, Role, Token
 
@@ -34,7 +35,7 @@ class EventSerializer(serializers.ModelSerializer[AuditEvent]):
 
 
 class EventFilters(filters.FilterSet):  # type: ignore[misc]
-    since = filters.IsoDateTimeFilter("time", "gte")
+    since = filters.IsoDateTimeFilter("time", "gte", validators=[fits_utc])
 
     class Meta:
         model = AuditEvent
