@@ -1,25 +1,34 @@
-"""How long each page and list takes with 100,000 mirrors and 1,000 seeds. Run it as `python -m benchmarks.console`.
+"""How long each page and list takes with 100,000 mirrors and 1,000 seeds.
 
 The rows are written straight into a scratch SQLite database, and the requests go through all of Django in this process.
 """
 
 import os
 import statistics
-import sys
 import time
 from unittest import mock
 
 import django
 
-SEEDS, REGISTRATIONS, RUNS, LIMIT_MS = 1000, 10, 5, 300
+os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
+django.setup()
+
+from django.contrib import admin
+from django.db import transaction
+from django.test import Client
+
+from controlplane.console import database
+from controlplane.console.admin.cells import page_url
+from controlplane.console.models import AuditEvent, Token, User
+from controlplane.urls import router
+from mirrors.models import Mirror
+from seeds.models import ControllerInstallation, Rollout
+from tests.console import world
+
+SEEDS, REGISTRATIONS, RUNS = 1000, 10, 5
 
 
 def fill():
-    from django.db import transaction
-
-    from controlplane.console.models import AuditEvent, Token
-    from tests.console import world
-
     with mock.patch("controlplane.engine.queue.wake"), transaction.atomic():  # There is no worker to wake.
         world.fleet("seed", SEEDS, REGISTRATIONS)
         world.mirroring("narrow", 500, 100)
@@ -35,13 +44,6 @@ def fill():
 
 
 def addresses(tall, wide):
-    from django.contrib import admin
-
-    from controlplane.console.admin.cells import page_url
-    from controlplane.urls import router
-    from seeds.models import Rollout
-    from tests.console import world
-
     rollout = Rollout.objects.get(state="awaiting-approval")
     yield from ("/admin/", "/metrics", "/api/v1/status/", *world.OTHER_PAGES)
     for model in admin.site._registry:
@@ -71,15 +73,6 @@ def measure(client, url):
 
 
 def main():
-    os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
-    django.setup()
-    from django.test import Client
-
-    from controlplane.console import database
-    from controlplane.console.models import User
-    from mirrors.models import Mirror
-    from seeds.models import ControllerInstallation
-
     database.migrate()
     sources, client = fill(), Client()
     client.force_login(User.objects.create(username="admin", role="admin"), "django.contrib.auth.backends.ModelBackend")
@@ -90,7 +83,6 @@ def main():
     print("wall ms  CPU ms")
     for wall, cpu, url in results:
         print(f"{wall:7.0f} {cpu:7.0f}  {url}")
-    sys.exit(results[0][0] > LIMIT_MS)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """How quickly hostile documents are refused, and how quickly a remote command starts.
 
-Run it as `python -m benchmarks.documents`. It reports processor time, which other work on the machine barely moves.
+It reports processor time, which other work on the machine barely moves.
 """
 
 import os

@@ -1,17 +1,15 @@
 """Many sources across many namespaces: memory, pages, one more namespace, and a restart."""
 
 import argparse
-import sqlite3
-import time
-from contextlib import closing
 from functools import partial
 
 from benchmarks import rig
-from benchmarks.rig import Stopwatch, spread
+from benchmarks.rig import Stopwatch, seconds_of, spread
 from controlplane.kube.client import Scope
 from controlplane.kube.objects import SECRET
 from mirrors.rules.marks import MIRROR_SELECTOR
 from tests.support.plane import Plane
+from tests.support.waiting import eventually
 
 LISTS = ("status/", "sources/", "mirrors/", "mirrors/?state=synced", "mirrors/?namespace=team-1", "mirrors/?page=100")
 # A watch has a status once all that it listed has been compared with the rows.
@@ -22,17 +20,9 @@ _CAUGHT_UP = """
 """
 
 
-def seconds_of(action):
-    started = time.monotonic()
-    action()
-    return time.monotonic() - started
-
-
 def start_and_catch_up(plane):
     plane.start()
-    with closing(sqlite3.connect(plane.data_dir / "mirrorplane.sqlite3")) as database:
-        while not database.execute(_CAUGHT_UP).fetchone()[0]:
-            time.sleep(0.05)
+    eventually(partial(plane.query, _CAUGHT_UP), rig.PATIENCE)
 
 
 def restarts(hub, plane, rounds):
@@ -41,7 +31,7 @@ def restarts(hub, plane, rounds):
         for _ in range(rounds):
             plane.stop()
             bare = seconds_of(lambda: all(hub.client.pages(Scope(SECRET, selector=MIRROR_SELECTOR))))
-            pairs.append((seconds_of(partial(start_and_catch_up, plane)), bare))
+            pairs.append((seconds_of(start_and_catch_up, plane), bare))
             peaks.append(rig.peak_mib(plane.process))
     rig.report_ratio("a restart, from the start of the process", pairs)
     writes = [r for r in requests if r.verb not in ("get", "list") and r.resource != "selfsubjectaccessreviews"]
@@ -62,7 +52,7 @@ def main():
         hub.wait_for_silence()
         print(f"{count} mirrors made in {seconds:.0f} s; most memory: {rig.peak_mib(plane.process):.0f} MiB")
         for route in LISTS:
-            print(f"{route}: {spread((seconds_of(partial(plane.api, 'GET', route)) * 1000 for _ in range(5)), 0)} ms")
+            print(f"{route}: {spread((seconds_of(plane.api, 'GET', route) * 1000 for _ in range(5)), 0)} ms")
         with Stopwatch(hub) as stopwatch:
             late = [stopwatch.time(partial(hub.namespaces, name), len(sources)) for name in rig.teams(3, "team-new")]
         print(f"one more namespace gets all its mirrors in {spread(late)} s")

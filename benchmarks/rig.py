@@ -109,6 +109,12 @@ class Stopwatch:
         return seconds
 
 
+def seconds_of(action, *arguments):
+    started = time.monotonic()
+    action(*arguments)
+    return time.monotonic() - started
+
+
 def usage(process):
     """CPU seconds and proportional MiB of a process and its children."""
     pid = process.child.pid
@@ -133,6 +139,4 @@ def spread(samples, digits=2):
 def report_ratio(what, pairs):
     """Each pair is the seconds that mirrorplane took, and those that its baseline took just before."""
     ours, bare = map(statistics.median, zip(*pairs, strict=True))
-    print(
-        f"{what}: {spread(a / b for a, b in pairs)} times the baseline; {ours:.2f} s against {bare:.2f} s", flush=True
-    )
+    print(f"{what}: {spread(a / b for a, b in pairs)} times the baseline; {ours:.2f} s against {bare:.2f} s")

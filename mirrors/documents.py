@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from controlplane.console.documents.faults import Invalid
+from controlplane.console.documents.hiding import hidden
 from controlplane.console.documents.kinds import Change, DocumentKind, Effect, Family
 from controlplane.engine.queue import mark_due
 from controlplane.kube.objects import Object
@@ -57,10 +58,8 @@ spec:
             mark_due(row.source)
         row.delete()
 
-    def shown(self, manifest: Object, *, to_admin: bool) -> Object:
-        if to_admin or "transform" not in manifest["spec"]:
-            return manifest
-        return manifest | {"spec": manifest["spec"] | {"transform": "(shown only to admins)"}}
+    def without_values(self, manifest: Object) -> Object:
+        return hidden(manifest, "spec", "transform")
 
 
 POLICIES, DECLARED_SOURCES, PAUSES = Policies(), DeclaredSources(), Pauses()

@@ -6,12 +6,12 @@ from django.db.models import QuerySet
 
 from controlplane.clusters.hub import verified_hub
 from controlplane.clusters.models import Departure
+from controlplane.console.documents.hiding import hidden
 from controlplane.console.documents.kinds import DocumentKind, FieldError
 from controlplane.engine.queue import mark_due
 from controlplane.errors import Problem
 from controlplane.kube.objects import Object
 from seeds import carrying, charts, waking
-from seeds.hiding import hidden, without_last_applied
 from seeds.models import Chart, ControllerDeployment, ControllerRegistration
 from seeds.rules.controller_documents import (
     DeploymentManifest,
@@ -78,15 +78,13 @@ helm:
         if not row.referrers():
             row.delete()
 
-    def shown(self, manifest: Object, *, to_admin: bool) -> Object:
+    def without_values(self, manifest: Object) -> Object:
         """Fields that have no effect are kept, and may be values in the wrong place. So what is shown is listed."""
-        if to_admin:
-            return manifest
         key = helm_key(manifest)
-        manifest = hidden(without_last_applied(manifest), "providerConfig" if key == "helm" else "helm")
+        manifest = hidden(manifest, "providerConfig" if key == "helm" else "helm")
         for field in manifest[key].keys() - _OPEN_TO_VIEWERS:
             manifest = hidden(manifest, key, field)
-        return dict(hidden(manifest, "values"))
+        return hidden(manifest, "values")
 
 
 class Registrations(DocumentKind[ControllerRegistration]):
@@ -153,11 +151,9 @@ spec:
         }
         return carrying.carrying(row.manifest, state)
 
-    def shown(self, manifest: Object, *, to_admin: bool) -> Object:
-        if not to_admin:
-            manifest = without_last_applied(manifest)
-            for path in (["overrides", "*", "values"], ["providerConfig"], ["values"]):
-                manifest = hidden(manifest, "spec", "deployment", *path)
+    def without_values(self, manifest: Object) -> Object:
+        for path in (["overrides", "*", "values"], ["providerConfig"], ["values"]):
+            manifest = hidden(manifest, "spec", "deployment", *path)
         return manifest
 
 

@@ -11,6 +11,7 @@ from controlplane.console.documents.kinds import Effect
 from seeds import deployments, steering
 from seeds.departure import remains
 from seeds.models import ControllerInstallation, ControllerRegistration, Seed
+from seeds.roster import members_of
 from seeds.rules.waves import grouped
 
 MOST_UNCONFIRMED_SEEDS = 3
@@ -36,8 +37,9 @@ def of_revision(registration: ControllerRegistration, concerned: Collection[str]
         return
     latest = registration.revisions.order_by("-number").values_list("content_digest", flat=True).first()
     is_new = latest != deployments.content_digest(deployment, steering.recipe_of(registration, deployment))
-    members = steering.members_of(registration, timezone.now())
-    fresh = {row.seed.name for row in members if row.observed_generation == 0}.intersection(concerned)
+    members = members_of(registration, timezone.now())
+    unseen = registration.installations.filter(observed_generation=0).values_list("seed__name", flat=True)
+    fresh = set(unseen).intersection(concerned)
     for wave, seeds in grouped(registration.spec.deployment.rollout, list(members.values())):
         for member in seeds:
             if is_new or member.seed in fresh:

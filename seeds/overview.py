@@ -6,11 +6,11 @@ from typing import Any
 from django.utils import timezone
 
 from seeds.models import Chart, Revision, Rollout
+from seeds.roster import members_of
 from seeds.rules.members import RUNNING, Hold, Member, RolloutState
 from seeds.rules.recipes import differences
 from seeds.rules.strategy import REST
 from seeds.rules.waves import grouped
-from seeds.steering import members_of
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class SeedView:
 @dataclass(frozen=True)
 class WaveView:
     name: str
-    # passed, waiting, or the rollout's own state for the wave that it is at.
+    # passed, waiting, not-reached (by a rollout that has ended), or the rollout's own state for the wave that it is at.
     state: str
     seeds: list[SeedView]
 
@@ -35,11 +35,12 @@ class WaveView:
 def waves_of(rollout: Rollout) -> list[WaveView]:
     """The seeds as they are now, in the waves that the registration has now."""
     members = members_of(rollout.registration, timezone.now())
-    ids = {member.seed: row.pk for row, member in members.items()}
+    ids = {member.seed: pk for pk, member in members.items()}
+    later = "waiting" if rollout.state in RUNNING else "not-reached"
     return [
         WaveView(
             wave.name,
-            "passed" if wave.name in rollout.passed else rollout.state if wave.name == rollout.wave else "waiting",
+            "passed" if wave.name in rollout.passed else rollout.state if wave.name == rollout.wave else later,
             [SeedView(member.seed, ids[member.seed], *_standing(rollout, member), member.begun) for member in seeds],
         )
         for wave, seeds in grouped(rollout.registration.spec.deployment.rollout, list(members.values()))

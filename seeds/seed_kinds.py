@@ -4,11 +4,11 @@ from django.db.models import QuerySet
 
 from controlplane.clusters.models import Departure
 from controlplane.console.actions import Conflict
+from controlplane.console.documents.hiding import hidden
 from controlplane.console.documents.kinds import DocumentKind, FieldError
-from controlplane.engine.queue import mark_due
+from controlplane.engine.queue import mark_due, rows_of
 from controlplane.kube.objects import Object
 from seeds import carrying, waking
-from seeds.hiding import hidden, without_last_applied
 from seeds.models import ControllerInstallation, Finalized, ManagedSeed, Seed
 from seeds.rules.profiles import NAME_LABEL_PREFIX, SEED_API_VERSION, dig, name_labels, seed_of, wakes_managed_seed
 from seeds.rules.seed_documents import ManagedSeedManifest, SeedManifest
@@ -118,7 +118,7 @@ spec:
         if is_new:
             mark_due(row)
         else:
-            waking.changed([row])
+            waking.changed(rows_of(row))
 
     def remove(self, row: ManagedSeed, how: frozenset[str]) -> None:
         row.mark_deleted()
@@ -133,11 +133,10 @@ spec:
         state = {carrying.PAUSED: "true" if row.seed.paused else "", carrying.PAUSED_ON: row.name * gardenlet_is_paused}
         return carrying.carrying(row.manifest, state)
 
-    def shown(self, manifest: Object, *, to_admin: bool) -> Object:
-        if not to_admin:
-            manifest = hidden(without_last_applied(manifest), "spec", "gardenlet", "deployment")
-            for key in dig(manifest, "spec", "gardenlet", "config").keys() - {"seedConfig"}:
-                manifest = hidden(manifest, "spec", "gardenlet", "config", key)
+    def without_values(self, manifest: Object) -> Object:
+        manifest = hidden(manifest, "spec", "gardenlet", "deployment")
+        for key in dig(manifest, "spec", "gardenlet", "config").keys() - {"seedConfig"}:
+            manifest = hidden(manifest, "spec", "gardenlet", "config", key)
         return manifest
 
 

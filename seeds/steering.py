@@ -1,5 +1,6 @@
 """Reconciling a registration: a new revision if its documents changed, and its rollout's next step."""
 
+from collections import defaultdict
 from dataclasses import asdict
 from datetime import datetime
 
@@ -10,17 +11,17 @@ from controlplane.engine.claims import Claim
 from controlplane.engine.conditions import Condition
 from controlplane.engine.locks import DECISIONS, exclusive
 from controlplane.engine.outcomes import Again, Done, Outcome
-from controlplane.engine.queue import in_batches, mark_due, rows_of
+from controlplane.engine.queue import each_batch, in_batches, mark_due, mark_each_due, rows_of, set_times
 from controlplane.engine.registry import Reconciler
 from seeds import deployments, inputs, waking
 from seeds.models import ControllerDeployment, ControllerInstallation, ControllerRegistration, Revision, Rollout
+from seeds.roster import members_of
 from seeds.rules.controller_documents import pod_security_labels
 from seeds.rules.jitter import Occasion
-from seeds.rules.members import RUNNING, Member, Progress, RolloutState
+from seeds.rules.members import RUNNING, Assignment, Progress, RolloutState
 from seeds.rules.profiles import dig
 from seeds.rules.recipes import Recipe
 from seeds.rules.waves import next_step
-from seeds.rules.windows import closed_until
 from seeds.watches import Inputs
 
 # How many revisions, and so rollouts, a registration keeps beside those that are still in use.
@@ -70,29 +71,6 @@ def recipe_of(registration: ControllerRegistration, deployment: ControllerDeploy
     return Recipe([layer, *overrides], inject, *spec.placement(registration.name), labels)
 
 
-def members_of(registration: ControllerRegistration, now: datetime) -> dict[ControllerInstallation, Member]:
-    numbers: dict[int | None, int] = dict(registration.revisions.values_list("pk", "number"))
-    rows = registration.installations.filter(departure="").select_related("seed__cluster").order_by()
-    return {
-        row: Member(
-            row.seed.name,
-            (profile := row.seed.profile).selectable,
-            numbers.get(row.target_id),
-            numbers.get(row.begun_id),
-            row.verdict,
-            row.message,
-            row.landed,
-            row.urgent,
-            row.hold,
-            row.away,
-            unconfirmed=row.seed.cluster is not None and not row.seed.cluster.synced,
-            closed_until=closed_until(profile.window, now),
-            checked_at=row.checked_at,
-        )
-        for row in rows.defer("conditions", "seed__manifest", "seed__conditions")
-    }
-
-
 def _start(registration: ControllerRegistration, revision: Revision, earlier: Rollout | None) -> Rollout:
     if earlier and earlier.state in RUNNING:
         superseded = {"reason": f"superseded by revision {revision}", "waiting_for": "", "waiting_until": None}
@@ -119,14 +97,11 @@ def _step(registration: ControllerRegistration, rollout: Rollout) -> datetime | 
     _record(rollout, step.progress, now)
     if step.progress.good == rollout.revision.number:
         registration.update(good=rollout.revision)
-    assigned = {
-        row: step.assignments[member.seed] for row, member in members.items() if member.seed in step.assignments
-    }
+    assigned = {pk: step.assignments[member.seed] for pk, member in members.items() if member.seed in step.assignments}
     to_check = set(step.to_check)
-    _check_afresh([row.pk for row, member in members.items() if member.seed in to_check and row.checked_at])
+    _check_afresh([pk for pk, member in members.items() if member.seed in to_check and member.checked_at])
     if assigned:
-        ids = dict(registration.revisions.values_list("number", "pk"))
-        assign({row: (ids.get(assignment.target or 0), assignment.urgent) for row, assignment in assigned.items()})
+        _assign(assigned, dict(registration.revisions.values_list("number", "pk")))
     return step.wake_at
 
 
@@ -137,21 +112,20 @@ def _check_afresh(ids: list[int]) -> None:
         mark_due(rows)
 
 
-def assign(targets: dict[ControllerInstallation, tuple[int | None, bool]]) -> None:
-    """Give installations the id of a target revision, which is urgent for a rollback."""
-    now, times = timezone.now(), {}
-    for row, (target, urgent) in targets.items():
-        is_start = target != row.begun_id and not urgent
-        times[row] = waking.due_time(row, Occasion.UPDATE if is_start else Occasion.ROLLBACK, now, changed=True)
-        row.starts_at = times[row]
-    for target, urgent in set(targets.values()):
-        ids = [row.pk for row, assignment in targets.items() if assignment == (target, urgent)]
+def _assign(assignments: dict[int, Assignment], revisions: dict[int | None, int]) -> None:
+    """`assignments` are by the id of an installation, and `revisions` are ids by number."""
+    now, times, groups = timezone.now(), {}, defaultdict(list)
+    rows = ControllerInstallation.objects.order_by()
+    for row in each_batch(rows.values_list(*waking.STANDING, "begun", named=True), "pk", assignments):
+        target, urgent = revisions.get(assignments[row.pk].target), assignments[row.pk].urgent
+        occasion = Occasion.UPDATE if target != row.begun and not urgent else Occasion.ROLLBACK
+        times[row.pk] = waking.due_time(waking.installation_as_subject(row, changed=True), occasion, now)
+        groups[target, urgent].append(row.pk)
+    for (target, urgent), ids in groups.items():
         for batch in in_batches(ids, 10_000):
-            ControllerInstallation.objects.filter(pk__in=batch).update(
-                target=target, urgent=urgent, hold="", starts_at=now
-            )
-    ControllerInstallation.objects.bulk_update([row for row in targets if times[row] > now], ["starts_at"])
-    waking.schedule(times, changed=True)
+            rows.filter(pk__in=batch).update(target=target, urgent=urgent, hold="", starts_at=now)
+    set_times(ControllerInstallation, "starts_at", {pk: time for pk, time in times.items() if time > now})
+    mark_each_due(ControllerInstallation, times, changed=True)
 
 
 def _record(rollout: Rollout, progress: Progress, now: datetime) -> None:

@@ -1,64 +1,64 @@
 """Which rows each piece of news makes due, and when."""
 
 import random
-from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
 from django.conf import settings
-from django.db.models import Case, F, Q, Value, When
-from django.db.models.functions import Coalesce, Least
+from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
 from controlplane.clusters.models import Cluster
 from controlplane.engine.conditions import Condition
 from controlplane.engine.locks import DECISIONS, exclusive
-from controlplane.engine.queue import in_batches, mark_due
+from controlplane.engine.queue import mark_due, mark_each_due
 from seeds.models import ControllerDeployment, ControllerInstallation, ControllerRegistration, ManagedSeed, Seed
 from seeds.rules.jitter import Jitter, Occasion, Subject
 
-Jittered = ManagedSeed | ControllerInstallation
+# The columns that `installation_as_subject` reads.
+STANDING = ("pk", "generation", "observed_generation", "departure")
 
 
-def due_time(row: Jittered, occasion: Occasion, now: datetime, *, changed: bool = False) -> datetime:
+def installation_as_subject(row: Any, *, changed: bool = False) -> Subject:
     """`changed` says that its generation is about to be raised."""
-    if isinstance(row, ManagedSeed):
-        is_new, is_deleted = row.generation == 1 and not changed, row.deletion_timestamp is not None
-    else:
-        is_new, is_deleted = row.observed_generation == 0, bool(row.departure)
-    # The queue itself lets an earlier due time stand.
-    subject = Subject(is_new, is_deleted, changed or row.generation != row.observed_generation)
+    is_changed = changed or row.generation != row.observed_generation
+    return Subject(row.observed_generation == 0, bool(row.departure), is_changed)
+
+
+def _managed_seed_as_subject(row: ManagedSeed, *, changed: bool = False) -> Subject:
+    is_changed = changed or row.generation != row.observed_generation
+    return Subject(row.generation == 1 and not changed, row.deletion_timestamp is not None, is_changed)
+
+
+def due_time(subject: Subject, occasion: Occasion, now: datetime) -> datetime:
+    """The queue itself lets an earlier due time stand."""
     jitter = Jitter(settings.SYNC_JITTER_PERIOD, settings.JITTER_UPDATES, random.random)
     return jitter.due(subject, occasion, now) or now
 
 
-def changed(rows: Iterable[Jittered]) -> None:
-    """Raise the generation of rows of one model."""
-    now = timezone.now()
-    schedule({row: due_time(row, Occasion.UPDATE, now, changed=True) for row in rows}, changed=True)
-
-
-def schedule(times: Mapping[Any, datetime], *, changed: bool = False) -> None:
-    """Give rows of one model each its own due time, in a few queries for any number. An earlier time stands."""
-    now = timezone.now()
-    for batch in in_batches(list(times), 2000):
-        rows = type(batch[0])._default_manager
-        if at_once := [row.pk for row in batch if times[row] <= now]:
-            mark_due(rows.filter(pk__in=at_once), changed=changed)
-        if later := [row for row in batch if times[row] > now]:
-            time = Case(*(When(pk=row.pk, then=Value(times[row])) for row in later))
-            rows.filter(pk__in=[row.pk for row in later]).update(
-                due_at=Least(Coalesce("due_at", time), time), generation=F("generation") + int(changed)
-            )
+def changed(rows: QuerySet[Any]) -> None:
+    """Raise the generation of ManagedSeeds or installations."""
+    _schedule(rows, Occasion.UPDATE, changed=True)
 
 
 @exclusive(DECISIONS)
 def at_restart() -> None:
-    now = timezone.now()
     for model in (ManagedSeed, ControllerInstallation):
-        schedule({row: due_time(row, Occasion.RESTART, now) for row in model.objects.order_by()})
+        _schedule(model.objects.all(), Occasion.RESTART)
     ControllerInstallation.objects.filter(starts_at__gt=F("due_at")).update(starts_at=F("due_at"))
     mark_due(ControllerRegistration.objects.all())
+
+
+def _schedule(rows: QuerySet[Any], occasion: Occasion, *, changed: bool = False) -> None:
+    if rows.model is ManagedSeed:
+        loaded = rows.only("generation", "observed_generation", "deletion_timestamp")
+        subjects = {row.pk: _managed_seed_as_subject(row, changed=changed) for row in loaded}
+    else:
+        loaded = rows.order_by().values_list(*STANDING, named=True)
+        subjects = {row.pk: installation_as_subject(row, changed=changed) for row in loaded}
+    now = timezone.now()
+    times = {pk: due_time(subject, occasion, now) for pk, subject in subjects.items()}
+    mark_each_due(rows.model, times, changed=changed)
 
 
 def for_deployment(name: str) -> None:

@@ -1,14 +1,17 @@
+import importlib
 import itertools
 import os
 
 import hypothesis
 import psycopg
 import pytest
+from django.apps import apps
 from django.conf import settings
 
 from controlplane import environment
 from controlplane.clusters import connections
 from controlplane.sandbox.postgres import LocalPostgres
+from mirrors.models import MirrorPolicy
 from tests.support.kube import Kube
 from tests.support.plane import Plane
 
@@ -31,6 +34,15 @@ def postgres(tmp_path_factory):
 def django_db_modify_db_settings(request):
     if settings.ON_POSTGRES:
         settings.DATABASES["default"].update(environment.postgres(request.getfixturevalue("postgres").url))
+
+
+@pytest.fixture(autouse=True)
+def _as_migrated(request):
+    """A test with real transactions empties the database, and would take the default policy from the next."""
+    if {"db", "transactional_db"} & {*request.fixturenames} or request.node.get_closest_marker("django_db"):
+        request.getfixturevalue("db")
+        if not MirrorPolicy.objects.exists():
+            importlib.import_module("mirrors.migrations.0002_default_policy").create(apps, None)
 
 
 @pytest.fixture(scope="module")

@@ -23,6 +23,7 @@ from controlplane.kube.watch import Sighting
 # Watches wait when this many sightings are unhandled, so a long list isn't held in memory.
 _BACKLOG = 2000
 _REMEMBERED = 2000
+_FIRST_PAUSE = 0.005
 SESSION_LABEL = "mirrorplane dispatcher"
 
 log = structlog.get_logger()
@@ -61,15 +62,19 @@ class Dispatcher(threading.Thread):
 
     def run(self) -> None:
         sessions.label_mine(SESSION_LABEL)
+        pause = 0.0
         while not self._stopped.is_set():
-            for item in self._take():
+            waited_from, items = time.monotonic(), self._take()
+            is_lull = time.monotonic() - waited_from > self._subscription.linger
+            pause = _FIRST_PAUSE if is_lull else min(max(2 * pause, _FIRST_PAUSE), self._subscription.linger)
+            for item in items:
                 if isinstance(item, Change):
                     self._add(item)
                 else:
                     self._persist(item)
             self._persist(self._flush)
             if self._inbox.qsize() < _BACKLOG // 4:
-                self._stopped.wait(self._subscription.linger)
+                self._stopped.wait(pause)
         connection.close()
 
     def listed(self, watch: Watch, present: set[Place]) -> None:

@@ -50,6 +50,11 @@ class Lanes:
                         self._waiting[lane, is_long] = queue  # Now behind the lane's other queue.
         return list(chosen.values())
 
+    def is_queued(self, key: str) -> bool:
+        """Whether it already waits for a lane that is full, and so is sure of its turn."""
+        with self._lock:
+            return any(key in queue and self._is_full(lane) for (lane, _), queue in self._waiting.items())
+
     def are_wanted(self, lanes: Sequence[Lane], *, by_long_work: bool) -> bool:
         with self._lock:
             return any((lane, by_long_work) in self._waiting for lane in lanes)

@@ -2,7 +2,7 @@
 
 import itertools
 import secrets
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import partial
 from typing import Any, TypeVar
@@ -22,6 +22,8 @@ T = TypeVar("T")
 LEASE = timedelta(seconds=15)
 # A row that stays due is announced again this often, in case its message was lost.
 SWEEP_AGAIN_AFTER = timedelta(seconds=10)
+# Of one model in one sweep. A long backlog would otherwise keep the workers busy with hearing of it.
+MOST_SWEPT = 200
 
 
 def in_batches(items: Sequence[T], size: int = 500) -> Iterator[Sequence[T]]:
@@ -45,13 +47,39 @@ def mark_due(rows: Reconciled | QuerySet[Any], *, at: datetime | None = None, ch
     A row that is being reconciled runs again afterwards. Inside a transaction, workers are woken at the commit.
     """
     model = type(rows) if isinstance(rows, Reconciled) else rows.model
-    ids = [rows.pk] if isinstance(rows, Reconciled) else sorted(set(rows.values_list("pk", flat=True)))
+    ids = [rows.pk] if isinstance(rows, Reconciled) else sorted(set(rows.order_by().values_list("pk", flat=True)))
     now = timezone.now()
     values = {"due_at": _no_later_than(at or now)} | ({"generation": F("generation") + 1} if changed else {})
     for batch in in_batches(ids):
         model._default_manager.filter(pk__in=batch).update(**values)
     if ids and (at or now) <= now:
         transaction.on_commit(partial(wake, [f"{model._meta.label_lower}:{pk}" for pk in ids]))
+
+
+def mark_each_due(model: type[Reconciled], times: Mapping[int, datetime], *, changed: bool = False) -> None:
+    """`mark_due` with a time of its own for each row, by id."""
+    now, rows = timezone.now(), model._default_manager
+    later = {pk: time for pk, time in times.items() if time > now}
+    for batch in in_batches(sorted(times.keys() - later.keys()), 10_000):
+        mark_due(rows.filter(pk__in=batch), changed=changed)
+    with transaction.atomic():
+        set_times(model, "due_at", later, unless_earlier=True)
+        for batch in in_batches(list(later), 10_000) if changed else ():
+            rows.filter(pk__in=batch).update(generation=F("generation") + 1)
+
+
+def set_times(
+    model: type[Reconciled], column: str, times: Mapping[int, datetime], *, unless_earlier: bool = False
+) -> None:
+    """The ORM would compile a CASE with a branch for each row, which takes twenty times as long."""
+    adapt = connection.ops.adapt_datetimefield_value
+    value = f"CASE WHEN {column} < %(time)s THEN {column} ELSE %(time)s END" if unless_earlier else "%(time)s"
+    if times:
+        with connection.cursor() as cursor:
+            cursor.executemany(
+                f"UPDATE {model._meta.db_table} SET {column} = {value} WHERE id = %(id)s",
+                [{"id": pk, "time": adapt(times[pk])} for pk in sorted(times)],
+            )
 
 
 def wake(keys: Iterable[str]) -> None:
@@ -115,7 +143,8 @@ def sweep(model: type[Reconciled]) -> None:
     """Wake a worker for each row whose time has come, whose message was lost, or whose worker died."""
     now, rows = timezone.now(), model._default_manager
     unannounced = rows.filter(claimable(now)).exclude(swept_at__gt=now - SWEEP_AGAIN_AFTER)
-    for batch in in_batches(list(unannounced.order_by("due_at").values_list("pk", flat=True))):
+    in_turn = unannounced.order_by(F("swept_at").asc(nulls_first=True), "due_at")
+    if batch := list(in_turn.values_list("pk", flat=True)[:MOST_SWEPT]):
         unannounced.filter(pk__in=batch).update(swept_at=now)
         wake(f"{model._meta.label_lower}:{pk}" for pk in batch)
 

@@ -42,7 +42,7 @@ class Runner:
         """Reconcile the row that has this key. None if it isn't due, is taken, or has to wait for its lane."""
         label, _, pk = key.partition(":")
         # During an upgrade, a message may name a model that only the newer processes know.
-        if self._closing or not (reconciler := registry.reconcilers.get(label)):
+        if self._closing or self._traffic.is_queued(key) or not (reconciler := registry.reconcilers.get(label)):
             return None
         rows = reconciler.model._default_manager.filter(pk=pk)
         loaded = rows.select_related(*reconciler.related) if reconciler.related else rows

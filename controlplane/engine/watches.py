@@ -45,7 +45,7 @@ class Subscription:
     """
 
     name: ClassVar[str]
-    # Seconds between calls of `changed` while changes keep coming. The first one never waits.
+    # While changes keep coming, the pause between calls of `changed` grows to this many seconds.
     linger: ClassVar[float] = 0.02
     # Watched on the hub from the start. Other watches are rows, written by `Claim.watch`.
     always: ClassVar[tuple[Scope, ...]] = ()

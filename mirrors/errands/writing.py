@@ -72,7 +72,7 @@ class Write(Errand):
 
     def _update(self, live: Object) -> Record:
         try:
-            return self._patch(self.content.repair(live))
+            return self._patch(self.content.repair(live, is_copy=self.record.occupant == Occupant.COPY))
         except ApiError as error:
             if error.code != 422 or self.record.occupant not in (Occupant.OURS, Occupant.COPY):
                 raise
@@ -89,7 +89,7 @@ class Write(Errand):
                     f"it can't be updated, and a replacement would be refused, so it stays: {error}"
                 ) from None
         if not self.job.reading.intent.may_recreate:
-            raise Failure(f"{refusal}; set recreate-on-immutable-change to true to have it replaced")
+            raise Failure(f"{refusal}; delete it, or set recreate-on-immutable-change to true, to have it replaced")
         if finalizers_of(live):
             raise Failure(f"{refusal}; it is not replaced, since {', '.join(finalizers_of(live))} would hold it")
         self.client.delete(self.kind, self.place, uid=self.record.uid, version=self.record.version)

@@ -79,9 +79,12 @@ class Content:
             *_operations("/metadata/annotations", self.annotations, before.annotations),
         ]
 
-    def repair(self, live: Object) -> list[Object]:
-        """A JSON Patch for an object in any state."""
+    def repair(self, live: Object, *, is_copy: bool = False) -> list[Object]:
+        """A JSON Patch for an object in any state. Another tool's copy loses the marks that ours would lack."""
         recorded = Copied.parse(annotations_of(live).get(marks.COPIED, ""))
+        if is_copy:
+            maps = labels_of(live), annotations_of(live)
+            recorded = Copied(*(frozenset(filter(_LEFT_BEHIND.fullmatch, keys)) for keys in maps))
         absent_maps = [part for part in ("labels", "annotations") if not live["metadata"].get(part)]
         return [
             *({"op": "add", "path": f"/metadata/{part}", "value": {}} for part in absent_maps),

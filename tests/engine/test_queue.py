@@ -94,6 +94,24 @@ def test_a_lost_message_is_sent_again_but_not_with_every_sweep(chore, woken):
     assert woken == [chore.key] * 2
 
 
+def test_a_sweep_takes_a_limited_number_and_those_never_announced_first(woken, monkeypatch):
+    monkeypatch.setattr(queue, "MOST_SWEPT", 2)
+    long_ago = timezone.now() - HOUR
+    rows = [Chore.objects.create(due_at=long_ago, swept_at=swept_at) for swept_at in (long_ago, None, None)]
+    queue.sweep(Chore)
+    assert set(woken) == {row.key for row in rows[1:]}
+    queue.sweep(Chore)
+    assert woken[2:] == [rows[0].key]
+
+
+def test_rows_get_each_its_own_time_unless_they_have_an_earlier_one(woken):
+    soon, late = timezone.now() + HOUR, timezone.now() + 2 * HOUR
+    at_once, idle, sooner, later = (Chore.objects.create(due_at=time) for time in (None, None, soon, late))
+    queue.mark_each_due(Chore, {at_once.pk: soon - HOUR, idle.pk: late, sooner.pk: late, later.pk: soon}, changed=True)
+    assert [row.stored.due_at for row in (idle, sooner, later)] == [late, soon, soon]
+    assert (woken, set(Chore.objects.values_list("generation", flat=True))) == ([at_once.key], {2})
+
+
 def test_finding_nothing_to_sweep_takes_one_query_for_all_models(woken, django_assert_num_queries):
     Chore.objects.create(due_at=timezone.now() + HOUR)
     with django_assert_num_queries(1):

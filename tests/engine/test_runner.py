@@ -3,15 +3,16 @@
 import threading
 import time
 from datetime import timedelta
+from unittest.mock import Mock
 
 import pytest
 from django.db import connection
 from django.utils import timezone
 from prometheus_client import REGISTRY
 
-from controlplane.engine import queue
+from controlplane.engine import claims, queue
 from controlplane.engine.claims import LeaseLost, OutOfTime
-from controlplane.engine.lanes import Lane
+from controlplane.engine.lanes import Lane, Lanes
 from controlplane.engine.outcomes import Again, Done, Retry, Stop
 from controlplane.engine.queue import mark_due, rows_of
 from controlplane.engine.runner import Runner
@@ -159,6 +160,49 @@ def test_a_full_lane_holds_no_thread_delays_no_other_lane_and_is_served_in_order
     thread.result(PATIENCE)
     assert [claim.row for claim in held.claims] == [first, second, third]
     assert woken == []
+
+
+def test_new_work_and_long_work_take_turns_at_a_lane():
+    lanes, one, order = Lanes(), [Lane("one", 1)], []
+    lanes.enter("running", one, is_long=False)
+    for key in ("long 1", "long 2", "long 3", "new 1", "new 2"):
+        lanes.enter(key, one, is_long=key.startswith("long"))
+    lanes.leave(one)
+    while keys := lanes.turns():
+        order += keys
+    assert order == ["long 1", "new 1", "long 2", "new 2", "long 3"]
+
+
+def test_long_work_yields_to_other_long_work_only_after_its_turn(woken, reconciling, monkeypatch):
+    runner, (first, second), answers = Runner(), due(2), []
+    monkeypatch.setattr(claims, "time", clock := Mock(**{"monotonic.return_value": 0}))
+
+    def reconcile(row, claim):
+        started = clock.monotonic()
+        runner.run((second if row == first else first).key)
+        for elapsed in (0.1, 0.5, 2) if row == second else (0.1,):
+            clock.monotonic.return_value = started + elapsed
+            answers.append(claim.should_yield())
+        return Again()
+
+    reconciling(reconcile, lanes=lambda row: [Lane("one", 1)])
+    runner.run(first.key)
+    assert runner._traffic.turns() == [second.key]
+    runner.run(second.key)
+    assert answers == [True, False, False, True]
+
+
+def test_a_message_for_a_row_that_waits_for_its_lane_costs_no_query(woken, reconciling, django_assert_num_queries):
+    runner, (first, second) = Runner(), due(2)
+
+    def reconcile(*_):
+        runner.run(second.key)
+        with django_assert_num_queries(0):
+            runner.run(second.key)
+        return Done()
+
+    reconciling(reconcile, lanes=lambda row: [Lane("one", 1)])
+    assert runner.run(first.key) == Done()
 
 
 def test_long_work_yields_to_news_of_its_own_row_but_not_to_a_doubled_message(chore, reconciling):

@@ -3,7 +3,9 @@
 import json
 import socket
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from unittest.mock import Mock
 
 import pytest
 import urllib3
@@ -14,6 +16,7 @@ from controlplane.errors import Problem
 from controlplane.kube import connection, kubeconfig
 from controlplane.kube.connection import Connection
 from controlplane.kube.errors import ApiError, Cause, Unreachable
+from controlplane.kube.pace import Pace
 
 CONFIG = {
     "current-context": "c",
@@ -25,14 +28,14 @@ CONFIG = {
 
 @pytest.fixture
 def answering():
-    """Makes a connection to a server that gives these (status, body) answers in turn."""
+    """Makes a connection to a server that gives these (status, body, Retry-After) answers in turn."""
     answers = []
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            status, body = answers.pop(0)
+            status, body, *wait = answers.pop(0)
             self.send_response(status)
-            self.send_header("Retry-After", "0")
+            self.send_header("Retry-After", wait[0] if wait else "0")
             self.end_headers()
             self.wfile.write(body)
 
@@ -50,6 +53,26 @@ def test_a_throttled_request_is_repeated_but_not_for_ever(answering):
     assert answering((429, b"{}"), (429, b"{}"), (200, b'{"a": 1}')).request("GET", "/") == {"a": 1}
     with pytest.raises(ApiError, match="429"):
         answering(*[(429, b"{}")] * 4).request("GET", "/")
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    monkeypatch.setattr(connection, "time", Mock(wraps=time, sleep=(seconds := []).append))
+    return seconds
+
+
+def test_retry_after_is_waited_out_unless_it_is_very_long(answering, waits):
+    answering((429, b"{}", "20"), (429, b"{}", "soon"), (200, b"{}")).request("GET", "/")
+    with pytest.raises(ApiError, match="429"):
+        answering((429, b"{}", "600")).request("GET", "/")
+    assert waits == [20, 1]
+
+
+def test_each_try_waits_its_turn_and_is_checked_after_that(answering, waits):
+    paced = answering((429, b"{}", "3"), (200, b"{}"))
+    paced.pace = Pace(1, clock=lambda: 0)
+    paced.request("GET", "/", check=lambda: waits.append("check"))
+    assert waits == [0, "check", 3, 1, "check"]
 
 
 def test_a_proxys_404_page_proves_nothing_absent(answering):

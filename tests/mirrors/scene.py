@@ -60,11 +60,17 @@ class Scene:
     def __init__(self, hub, plane, prefix):
         self.hub, self.plane, self.prefix, self.name = hub, plane, prefix, f"{prefix}-s"
         self.home, self.a, self.b = hub.namespaces(f"{prefix}-home", f"{prefix}-a", f"{prefix}-b")
+        self._newest = self.b
 
     def namespace(self, suffix, labels=None):
-        return self.hub.namespaces(f"{self.prefix}-{suffix}", labels=labels)[0]
+        [self._newest] = self.hub.namespaces(f"{self.prefix}-{suffix}", labels=labels)
+        return self._newest
 
     def create(self, kind=SECRET, *, labels=None, annotations=None, options=None, **fields):
+        if self.plane.process:  # Or the source could be synced, with no mirrors, before its namespaces are heard of.
+            eventually(
+                lambda: self.plane.query(f"SELECT COUNT(*) FROM clusters_namespace WHERE name = '{self._newest}'")
+            )
         options = ours(**{"target_namespaces": f"{self.prefix}-?"} | (options or {}))
         labels, annotations = ENABLED | (labels or {}), options | (annotations or {})
         return self.hub.create(kind, self.home, self.name, labels, annotations, **fields)

@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from controlplane.kube.objects import SECRET, annotations_of, finalizers_of, labels_of
+from controlplane.kube.watch import LAST_APPLIED
 from tests.mirrors.scene import ENABLED, FINALIZER, Scene, document, kubemirror, ours, reflector, replicator
 from tests.support.kube import encoded
 from tests.support.waiting import eventually, stays
@@ -25,7 +26,7 @@ def uid(item):
 
 def kubemirrors_copy(scene, namespace):
     labels = kubemirror(managed_by="kubemirror", mirror="true")
-    annotations = kubemirror(source_namespace=scene.home, source_name=scene.name)
+    annotations = kubemirror(source_namespace=scene.home, source_name=scene.name) | {LAST_APPLIED: "{}", "note": "n"}
     return scene.hub.secret(namespace, scene.name, {"k": "old"}, labels=labels, annotations=annotations)
 
 
@@ -84,7 +85,9 @@ def test_a_declared_transform_is_shown_only_to_admins_even_when_the_server_quote
     hub.secret(scene.home, scene.name, {"k": "1"})
     viewer = plane.output("token", scene.prefix, "--role", "viewer").strip()
     with hub.refusing(scene.a, "CREATE", "'no ' + object.data.k"):
-        plane.apply(scene.declare(transform={"rules": [{"path": "data.k", "value": "hunter2"}]}))
+        declared = scene.declare(transform={"rules": [{"path": "data.k", "value": "hunter2"}]})
+        declared["metadata"]["annotations"] = {LAST_APPLIED: str(declared)}
+        plane.apply(declared)
         scene.reaches("degraded", "no [redacted]")
     scene.act("sync")
     scene.holds({"k": "hunter2"}, scene.a)
@@ -115,6 +118,7 @@ def test_kubemirrors_copies_are_taken_over_in_place_and_kept_through_a_change_to
     scene.holds({"k": "1"})
     status = kubemirror(sync_status="reconciled:2,errors:0").items()
     eventually(lambda: status <= annotations_of(scene.get(scene.home)).items())
+    assert annotations_of(scene.get(scene.a)).keys() & {LAST_APPLIED, "note"} == {"note"}
     assert finalizers_of(scene.get(scene.home)) == ["kubemirror.raczylo.com/finalizer"]
     assert kubemirror(managed_by="kubemirror", mirror="true").items() <= labels_of(scene.get(scene.b)).items()
 

@@ -1,6 +1,7 @@
 """What applying and deleting the fleet's documents does in the database, with no cluster."""
 
 import base64
+import itertools
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -27,6 +28,7 @@ from seeds.models import (
     Rollout,
     Seed,
 )
+from seeds.roster import members_of
 from seeds.steering import steer
 from tests.seeds.rows import CANARY, apply, delete, land, reachable, reconcile, targets
 from tests.support.fleet import PACKED, deployment, managed_seed, registration, seed
@@ -234,6 +236,19 @@ def test_a_restart_spreads_what_is_settled_and_a_rollback_is_never_spread(settin
     assert (due_now(), len(set(rows.values_list("starts_at")))) == (0, 20)
     land("failed")
     assert (due_now(), set(targets().values())) == (20, {1})
+
+
+def test_a_rollout_and_an_installation_agree_on_why_nothing_can_be_done():
+    states = list(itertools.product((False, True), ("", "keep"), ("", "no answer")))
+    reachable(*(seed(f"s{number}") for number in range(len(states) + 1)))
+    apply(seed("unimported"), deployment("x"), registration("x"))
+    for number, (paused, departure, problem) in enumerate(states):
+        Cluster.objects.filter(name=f"s{number}").update(paused=paused, departure=departure, problem=problem)
+    ControllerInstallation.objects.filter(seed__name=f"s{len(states)}").update(paused=True)
+    members = members_of(ControllerRegistration.objects.get(), timezone.now())
+    aways = {row.pk: row.away for row in ControllerInstallation.objects.all()}
+    assert {pk: member.away for pk, member in members.items()} == aways
+    assert set(aways.values()) == {"", "no answer", "it is paused", "it is not imported yet"}
 
 
 def test_a_step_costs_the_same_queries_for_any_number_of_seeds():

@@ -1,12 +1,15 @@
 """The `mirrorplane` command, run as a user runs it."""
 
+import contextlib
 import json
 import os
 import signal
+import sqlite3
 import subprocess
 import sys
 from pathlib import Path
 
+import psycopg
 import urllib3
 
 from controlplane.sandbox.cluster import PRODUCT
@@ -112,6 +115,13 @@ class Plane:
     def one(self, route, **filters):
         """The first row that matches, or an empty dict."""
         return next(iter(self.list(route, **filters)), {})
+
+    def query(self, statement):
+        """The first value that some SQL gives, for what no API shows."""
+        url = self.env.get("MIRRORPLANE_DATABASE_URL")
+        session = psycopg.connect(url) if url else sqlite3.connect(self.data_dir / "mirrorplane.sqlite3")
+        with contextlib.closing(session):
+            return session.execute(statement).fetchone()[0]
 
     def apply(self, *documents, query=""):
         return self.api("POST", f"apply/?{query}", [*documents])

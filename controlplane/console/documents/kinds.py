@@ -6,10 +6,12 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from django.db.models import QuerySet
 
+from controlplane.console.documents.hiding import hidden
 from controlplane.console.documents.removal import REMOVAL_OPTIONS as REMOVAL_OPTIONS
 from controlplane.console.models import Document
 from controlplane.errors import Problem, did_you_mean
 from controlplane.kube.objects import Object
+from controlplane.kube.watch import LAST_APPLIED
 from controlplane.manifests import Part
 
 D = TypeVar("D", bound=Document)
@@ -60,6 +62,11 @@ class DocumentKind(Generic[D]):
 
     def shown(self, manifest: Object, *, to_admin: bool) -> Object:
         """The document without what this reader may not see."""
+        # A document that was taken from a cluster has all of itself, values included, in kubectl's annotation.
+        return manifest if to_admin else self.without_values(hidden(manifest, "metadata", "annotations", LAST_APPLIED))
+
+    def without_values(self, manifest: Object) -> Object:
+        """The document without those of its own fields that only admins may see."""
         return manifest
 
 
