@@ -51,6 +51,7 @@ def main():
             seconds = stopwatch.time(lambda: [rig.add_source(hub, name, "team-*") for name in sources], count)
         hub.wait_for_silence()
         print(f"{count} mirrors made in {seconds:.0f} s; most memory: {rig.peak_mib(plane.process):.0f} MiB")
+        assert plane.token  # Making it takes a command, which is no part of any request.
         for route in LISTS:
             print(f"{route}: {spread((seconds_of(plane.api, 'GET', route) * 1000 for _ in range(5)), 0)} ms")
         with Stopwatch(hub) as stopwatch:

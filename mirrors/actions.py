@@ -26,6 +26,8 @@ def _sync(source: Source) -> None:
 
 def _set_paused(source: Source, paused: bool) -> None:
     source.update(paused=paused)
+    if not paused:
+        source.pauses.all().delete()
     mark_due(source)
     mark_due(source.fan_outs.all())
 

@@ -9,7 +9,7 @@ from django.db import transaction
 from django.db.models import F, QuerySet
 
 from controlplane.clusters.models import Cluster
-from controlplane.engine.queue import mark_due
+from controlplane.engine.queue import mark_due, mark_ids_due
 from controlplane.engine.watches import Change
 from controlplane.kube.objects import Place
 from controlplane.kube.watch import Sighting
@@ -73,7 +73,7 @@ def _rows_at(cluster: str, kind: Kind, places: Mapping[Place, Change]) -> list[_
 def _doubt(rows: list[_Row]) -> None:
     if rows:
         with transaction.atomic():
-            mark_due(FanOut.objects.filter(pk__in={row.fan_out for row in rows}))
+            mark_ids_due(FanOut, {row.fan_out for row in rows})
             Mirror.objects.filter(pk__in=[row.pk for row in rows]).update(doubts=F("doubts") + 1)
 
 

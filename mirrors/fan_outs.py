@@ -9,6 +9,7 @@ from controlplane.clusters.models import Cluster, Departure
 from controlplane.clusters.namespaces import Namespaces, live_namespaces, stored_namespaces
 from controlplane.clusters.signals import cluster_changed
 from controlplane.engine.claims import Claim
+from controlplane.engine.lanes import Lane
 from controlplane.engine.outcomes import Again, Done, Outcome
 from controlplane.engine.registry import Reconciler
 from controlplane.engine.watches import Watch
@@ -31,6 +32,7 @@ from mirrors.watches import Mirrors, Sources
 
 # How long the watcher gets to catch up when a live read shows that the database trails the cluster.
 _CATCH_UP = timedelta(seconds=1)
+_PASSES_PER_CLUSTER = 4
 
 
 def reconcile(fan_out: FanOut, claim: Claim) -> Outcome:
@@ -49,7 +51,7 @@ def reconcile(fan_out: FanOut, claim: Claim) -> Outcome:
     if not focus.suits(reading.digest):
         focus.widen()
         return Again()
-    namespaces = stored_namespaces(cluster, focus.namespaces) if reading.intent.mode is Mode.MIRROR else {}
+    namespaces = stored_namespaces(cluster, focus.candidates(reading.intent))
     demand = Demand(reading, cluster, namespaces, [row.policy for row in policies], pullers)
     try:
         outcome = _fan_out(fan_out, claim, ledger, demand, focus)
@@ -69,7 +71,7 @@ RECONCILER = Reconciler(
     reconcile,
     reads=[Sources, Mirrors, Namespaces],
     related=["cluster", "source__kind", "source__declaration"],
-    lanes=lambda fan_out: [fan_out.cluster.lane],
+    lanes=lambda fan_out: [Lane(f"cluster {fan_out.cluster_id}", _PASSES_PER_CLUSTER)],
 )
 
 
@@ -133,6 +135,8 @@ def _run(fan_out: FanOut, job: Job, step: Step) -> Record | None:
 def _reserved(fan_out: FanOut, ledger: Ledger) -> dict[Place, Place]:
     """Without this, deleting a mirror that two sources want would start a race for its place."""
     names = {record.name for record in ledger.records.values() if record.occupant == Occupant.RIVAL or record.failures}
+    if not names:
+        return {}
     held = Mirror.objects.exclude(fan_out=fan_out).filter(
         name__in=names,
         occupant=Occupant.OURS,

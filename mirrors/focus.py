@@ -13,6 +13,7 @@ from django.db.models import Exists, F, OuterRef, Q
 from controlplane.clusters.namespaces import changed_namespaces, latest_change
 from controlplane.kube.objects import Place
 from mirrors.models import FanOut, MirrorPolicy
+from mirrors.rules.intent import Intent, Mode
 from mirrors.rules.records import MirrorState, Occupant
 
 _SETTLED = Q(state=MirrorState.SYNCED, occupant=Occupant.OURS, doubts=F("doubts_settled"))
@@ -21,6 +22,7 @@ _SETTLED = Q(state=MirrorState.SYNCED, occupant=Occupant.OURS, doubts=F("doubts_
 class Focus:
     def __init__(self, fan_out: FanOut, policies: Iterable[MirrorPolicy], pullers: Iterable[Place]) -> None:
         self._fan_out, cluster = fan_out, fan_out.cluster
+        self._pulling = {place.namespace for place in pullers}
         grounds = [fan_out.generation, cluster.labels, cluster.departure, [row.manifest["spec"] for row in policies]]
         self._basis = hashlib.blake2b(orjson.dumps(grounds), digest_size=16).hexdigest()
         self._latest_change = latest_change(cluster)
@@ -28,13 +30,21 @@ class Focus:
         self.namespaces: set[str] | None = None
         if fan_out.basis == self._basis:
             changed = changed_namespaces(cluster, after=fan_out.namespaces_seen)
-            self.namespaces = {*changed, *self._unsettled(), *(place.namespace for place in pullers)}
+            self.namespaces = {*changed, *self._unsettled(), *self._pulling}
         else:
             self.widen()
 
     def suits(self, digest: str) -> bool:
         """Whether it is enough for the intent that the source turned out to have."""
         return self.namespaces is None or digest == self._fan_out.digest
+
+    def candidates(self, intent: Intent) -> set[str] | None:
+        """The namespaces where the source may be wanted, or None for any."""
+        if intent.mode is not Mode.MIRROR:
+            return set()
+        listed = intent.options.target_namespaces
+        is_by_name = not (listed.included.globs or listed.all_labeled or intent.options.target_namespace_selector)
+        return self._pulling | listed.included.exact if is_by_name and self.namespaces is None else self.namespaces
 
     def widen(self) -> None:
         """Have passes look at everything until one finishes. One that is cut short may leave any mirror changed."""

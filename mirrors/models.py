@@ -179,6 +179,7 @@ class Mirror(models.Model):
     on_delete = models.CharField(max_length=16, default="delete")
     digest = models.CharField(max_length=32, default="")
     stored_digest = models.CharField(max_length=32, default="")
+    plain = models.BooleanField(default=False)
     found = models.BooleanField(default=False)
     doubts = models.PositiveBigIntegerField(default=0)
     doubts_settled = models.PositiveBigIntegerField(default=0)

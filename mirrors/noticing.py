@@ -6,7 +6,7 @@ from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 
-from controlplane.engine.queue import mark_due
+from controlplane.engine.queue import mark_due, mark_ids_due
 from controlplane.engine.watches import Change
 from controlplane.kube.objects import Place
 from controlplane.kube.watch import Sighting
@@ -30,7 +30,7 @@ def notice(kind: Kind, changes: Mapping[Place, Change]) -> Iterable[Change]:
     if due:
         with transaction.atomic():
             Source.objects.filter(pk__in=due, noticed_at=None).update(noticed_at=timezone.now())
-            mark_due(Source.objects.filter(pk__in=due))
+            mark_ids_due(Source, due)
     dialects = spoken(settings.DIALECTS, kind.served)
     for change in unknown.values():
         _consider(kind, change.seen, dialects)

@@ -10,7 +10,7 @@ from mirrors.rules.plan import Step
 from mirrors.rules.records import Record
 
 # More than this adds hardly any speed.
-WRITERS = 8
+WRITERS = 16
 _SAVE_SECONDS = 0.1
 
 Result = tuple[Place, Record | None]

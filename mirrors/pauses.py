@@ -29,7 +29,6 @@ spec:
 """
 
     def declared(self) -> QuerySet[MirrorPause]:
-        forget_lifted(MirrorPause.objects.all())
         for source in Source.objects.filter(paused=True, pauses=None).select_related("kind"):
             manifest = self._manifest(source)
             MirrorPause.objects.create(name=manifest["metadata"]["name"], manifest=manifest, source=source)
@@ -59,11 +58,6 @@ spec:
             "metadata": {"name": f"{source.namespace}-{suffix}"},
             "spec": {"source": {"kind": source.kind.name, **source.place._asdict()}},
         }
-
-
-def forget_lifted(pauses: QuerySet[MirrorPause]) -> None:
-    if (lifted := pauses.filter(source__paused=False)).exists():
-        lifted.delete()
 
 
 def _follow_documents(source: Source) -> None:

@@ -12,11 +12,13 @@ from controlplane.kube.objects import Place
 from controlplane.names import HUB
 from mirrors.doubts import compare, near
 from mirrors.models import FanOut, Kind, Pull
-from mirrors.rules.dialects import DIALECTS, Link, Metadata, pull_link, spoken
+from mirrors.rules.dialects import DIALECTS, Link, Metadata, are_labelled, pull_link, spoken
 
 
 def pullers_of(kind_identity: str, source: Place) -> dict[Place, str]:
     """With the dialect in which each asks."""
+    if are_labelled(settings.DIALECTS):
+        return {}
     rows = Pull.objects.filter(
         kind__identity=kind_identity,
         source_namespace=source.namespace,

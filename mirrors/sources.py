@@ -5,7 +5,7 @@ from django.utils import timezone
 
 from controlplane.engine.claims import Claim
 from controlplane.engine.outcomes import Again, Done, Outcome, Retry
-from controlplane.engine.queue import mark_due, rows_of
+from controlplane.engine.queue import mark_due, mark_ids_due, rows_of
 from controlplane.engine.registry import Reconciler
 from controlplane.engine.watches import Watch
 from controlplane.kube.client import Scope
@@ -15,16 +15,15 @@ from controlplane.names import HUB
 from mirrors import status, waking
 from mirrors.models import FanOut, Kind, Mirror, Source
 from mirrors.original import Original
-from mirrors.pauses import forget_lifted
 from mirrors.reading import Reading, read, selected_clusters
 from mirrors.rules.intent import Mode
 from mirrors.rules.options import storable
 from mirrors.rules.records import MirrorState
+from mirrors.rules.summary import SourceState
 from mirrors.watches import Sources
 
 
 def reconcile(source: Source, claim: Claim) -> Outcome:
-    forget_lifted(source.pauses.all())
     if not source.kind.plural:
         return _stand_down(source, claim)
     if not source.kind.in_use:
@@ -58,7 +57,9 @@ def _look_after(source: Source, original: Original, claim: Claim) -> Outcome:
     finally:
         # Even if the object can't be written: its fan-outs would keep waking a source that hadn't stored their news.
         with claim.writing():
-            _direct(source, reading, wake=newly_held)
+            is_routine = _direct(source, reading, wake=newly_held)
+    if is_routine:
+        return Done()
     if reading.intent.mode.is_leaving and not _is_awaited(source):
         original.let_go()
     source.update(trouble="")
@@ -84,10 +85,17 @@ def _needs_finalizer(source: Source, reading: Reading) -> bool:
     return reading.intent.mode is Mode.MIRROR or Mirror.objects.filter(fan_out__source=source).exists()
 
 
-def _direct(source: Source, reading: Reading, *, wake: bool) -> None:
-    """Store the intent, give it a fan-out to each cluster that it selects, and tell those that have news."""
+def _direct(source: Source, reading: Reading, *, wake: bool) -> bool:
+    """Store the intent, give it a fan-out to each cluster that it selects, and tell those that have news.
+
+    Says whether this is a routine change, of which there is nothing to report until its fan-outs have run.
+    """
     intent, fan_outs = reading.intent, FanOut.objects.filter(source=source)
     changed, noticed_at = source.digest != reading.digest, source.noticed_at or timezone.now()
+    clusters = list(selected_clusters(intent.options)) if intent.mode is Mode.MIRROR else []
+    selected, existing = {cluster.name for cluster in clusters}, dict(fan_outs.values_list("cluster", "pk"))
+    is_clear = bool(selected) and selected == existing.keys() and not any(cluster.obstacle for cluster in clusters)
+    is_routine = changed and is_clear and source.state == SourceState.SYNCED and not source.reason
     source.update(
         mode=intent.mode,
         cause=intent.cause,
@@ -96,20 +104,20 @@ def _direct(source: Source, reading: Reading, *, wake: bool) -> None:
         known=source.known or bool(intent.dialect),
         dialect=intent.dialect.name if intent.dialect else source.dialect,
         noticed_at=None,
+        state=SourceState.PENDING if is_routine else source.state,
     )
-    selected = {cluster.name for cluster in selected_clusters(intent.options)} if intent.mode is Mode.MIRROR else set()
-    existing = set(fan_outs.values_list("cluster", flat=True))
-    for cluster in selected - existing:
+    for cluster in selected - existing.keys():
         mark_due(FanOut.objects.get_or_create(source=source, cluster_id=cluster)[0])
-    if existing - selected:
+    if existing.keys() - selected:
         # Locked first: a pass saves a mirror's row, under this lock, before it creates that mirror.
         locked = list(fan_outs.exclude(cluster__in=selected).select_for_update().values_list("pk", flat=True))
         fan_outs.filter(~Exists(Mirror.objects.filter(fan_out=OuterRef("pk"))), pk__in=locked).delete()
-    if existing and (changed or wake):
-        mark_due(fan_outs.filter(cluster__in=existing), changed=changed)
+    if changed or wake:
+        mark_ids_due(FanOut, existing.values(), changed=changed)
     if changed:
         fan_outs.update(news_at=noticed_at)
         waking.for_namesakes(source)
+    return is_routine
 
 
 def _is_awaited(source: Source) -> bool:

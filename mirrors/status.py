@@ -13,20 +13,24 @@ from mirrors.rules.records import ERROR_STATES, MirrorState, Occupant
 from mirrors.rules.summary import Progress, Summary, Trouble, summarise
 
 
-@transaction.atomic
 def refresh(source: Source) -> Summary:
-    """Store the state and the reason. The lock keeps fan-outs that end together from storing an older one last."""
-    stored = Source.objects.select_for_update().get(pk=source.pk)
+    """Store the state and the reason."""
+    return _refreshed(source.pk)[1]
+
+
+@transaction.atomic
+def _refreshed(pk: int) -> tuple[Source, Summary]:
+    """The lock keeps fan-outs that end together from storing an older state last."""
+    stored = Source.objects.select_for_update().get(pk=pk)
     summary = summarise(Mode(stored.mode), stored.cause, stored.trouble, _progress(stored))
     stored.update(state=summary.state, reason=summary.reason)
-    return summary
+    return stored, summary
 
 
 def after_pass(fan_out: FanOut, digest: str) -> bool:
     """Refresh the state, and wake the source only if it has something to write. Says whether it knows `digest`."""
     try:
-        summary = refresh(fan_out.source)
-        source = Source.objects.get(pk=fan_out.source_id)
+        source, summary = _refreshed(fan_out.source_id)
     except Source.DoesNotExist:
         return True
     has_news = summary.is_news(source.announced)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from django.conf import settings
 from django.db.models import Q
 
 from controlplane.clusters.models import Cluster
@@ -9,6 +10,7 @@ from controlplane.engine.queue import in_batches, mark_due
 from controlplane.kube.namespaces import NamespaceFacts
 from controlplane.kube.objects import Place
 from mirrors.models import Catalog, FanOut, Kind, Mirror, Pull, Source
+from mirrors.rules.dialects import are_labelled
 from mirrors.rules.options import parse_options
 from mirrors.rules.records import MirrorState, Occupant
 from mirrors.rules.targets import Targeting
@@ -42,6 +44,8 @@ def for_policies() -> None:
 
 def for_namesakes(source: Source) -> None:
     """Another source may be waiting to be the only one that a copy with no source's name can belong to."""
+    if are_labelled(settings.DIALECTS):
+        return
     waiting = Mirror.objects.filter(name=source.name, occupant=Occupant.UNNAMED, state=MirrorState.CONFLICT)
     mark_due(FanOut.objects.filter(mirrors__in=waiting, source__kind=source.kind).exclude(source=source))
 

@@ -100,7 +100,7 @@ class Mirrors(_OfKinds):
     """Mirrors by label, and by name the strangers that are in their way."""
 
     name = "mirrors"
-    linger = 0.1
+    linger = 0.4
 
     @classmethod
     def by_label(cls, kind: kube.Kind, cluster: str = HUB) -> Watch:

@@ -1,5 +1,7 @@
 """Making sure that the hub is there, lets us work, and is the one that this database belongs to."""
 
+from django.db import connection
+
 from controlplane.clusters import connections
 from controlplane.clusters.models import Cluster
 from controlplane.errors import Problem
@@ -18,8 +20,10 @@ def identify(client: Client) -> str:
 
 
 def hub_uid() -> str:
-    """Empty until a hub has been pinned."""
-    return Cluster.objects.filter(name=HUB).values_list("uid", flat=True).first() or ""
+    """Empty until a hub has been pinned. Every reconcile asks, so this spares the ORM."""
+    with connection.cursor() as cursor:
+        cursor.execute(f"SELECT uid FROM {Cluster._meta.db_table} WHERE name = %s", [HUB])
+        return str((cursor.fetchone() or [""])[0])
 
 
 def verified_hub() -> Client:

@@ -4,13 +4,10 @@ from django.utils import timezone
 
 from controlplane.backoff import wait_after
 from controlplane.clusters.signals import cluster_changed
-from controlplane.engine.lanes import Lane
 from controlplane.engine.locks import DECISIONS, exclusive
 from controlplane.engine.models import Row
 from controlplane.kube.errors import Unreachable
 from controlplane.names import CLUSTER_LABEL, HUB
-
-RECONCILES_PER_CLUSTER = 4
 
 
 class Departure(models.TextChoices):
@@ -50,10 +47,6 @@ class Cluster(Row):
     @property
     def all_labels(self) -> dict[str, str]:
         return dict(self.labels) | {CLUSTER_LABEL: self.name}
-
-    @property
-    def lane(self) -> Lane:
-        return Lane(f"cluster {self.name}", RECONCILES_PER_CLUSTER)
 
     @property
     def obstacle(self) -> str:

@@ -52,6 +52,7 @@ def until_stopped() -> Iterator[None]:
 def supervise() -> NoReturn:
     """Log outages and their ends for as long as the roles run. One that has died takes the process with it."""
     gc.freeze()  # What was imported lives for ever, so collections needn't walk it.
+    gc.set_threshold(20_000)  # A pass makes thousands of records, and hardly any cycles.
     while True:
         time.sleep(_LOOK_SECONDS)
         health.missing()

@@ -6,9 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from django.db import transaction
-from django.utils import timezone
 
-from controlplane.engine import queue
+from controlplane.engine import leases
 from controlplane.engine.guard import Guard
 from controlplane.engine.lanes import Lane, Lanes
 from controlplane.engine.models import Reconciled
@@ -76,20 +75,20 @@ class Claim:
 
     def renew(self) -> bool:
         asked = time.monotonic()
-        held = queue.renew(self.row)
+        held = leases.renew(self.row)
         self._renewed = asked if held else float("-inf")
         return held
 
     def hand_back(self) -> None:
         """Let another worker have the row. This one's next request or write raises `LeaseLost`."""
         self._renewed = float("-inf")
-        queue.hand_back(self.row)
+        leases.hand_back(self.row)
 
     def check(self) -> None:
         """Raise unless the lease is surely still ours, which it isn't after the process was frozen."""
         if self.seconds_left <= 0:
             raise OutOfTime(f"it did not finish within {self._allowance:.0f} s")
-        if time.monotonic() - self._renewed > queue.LEASE.total_seconds():
+        if time.monotonic() - self._renewed > leases.LEASE.total_seconds():
             raise LeaseLost
 
     def should_yield(self) -> bool:
@@ -101,7 +100,7 @@ class Claim:
             or elapsed > self._allowance / 2
             or self._traffic.are_wanted(self._lanes, by_long_work=False)
             or (elapsed > self._turn and self._traffic.are_wanted(self._lanes, by_long_work=True))
-            or queue.rows_of(self.row).filter(due_at__lte=timezone.now()).exists()
+            or leases.is_due(self.row)
         )
         return self.yielded
 

@@ -28,9 +28,13 @@ class Reconciler(Generic[R]):
     reads: Sequence[type[Subscription]] = ()
     # Relations to load with the row.
     related: Sequence[str] = ()
-    # By default, the rows of one model share a lane.
+    # It is given a row without its relations. By default, the rows of one model share a lane.
     lanes: Callable[[R], Sequence[Lane]] | None = None
     deadline: timedelta = timedelta(minutes=3)
+
+    def load(self, pk: int, lease: str) -> R | None:
+        rows = self.model._default_manager.filter(pk=pk, lease=lease).order_by()
+        return next(iter(rows.select_related(*self.related) if self.related else rows), None)
 
 
 @dataclass

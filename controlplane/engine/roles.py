@@ -12,7 +12,7 @@ from django.conf import settings
 from django.db import connection
 
 from controlplane.celery import app
-from controlplane.engine import outages, queue, sessions
+from controlplane.engine import leases, outages, sessions
 from controlplane.engine.presence import Heartbeat
 from controlplane.engine.runner import runner
 
@@ -101,7 +101,7 @@ class Worker:
                     self._heartbeat.beat()
             except outages.DATABASE_ERRORS as error:
                 outages.database.failed(error)
-            self._stopped.wait(queue.LEASE.total_seconds() / 4)
+            self._stopped.wait(leases.LEASE.total_seconds() / 4)
 
 
 class _SleepingScheduler(Scheduler):

@@ -6,7 +6,7 @@ import structlog
 from django.db import connection
 from django.utils import timezone
 
-from controlplane.engine import metrics, outages, queue
+from controlplane.engine import leases, metrics, outages, queue
 from controlplane.engine.claims import Claim, LeaseLost, OutOfTime
 from controlplane.engine.lanes import Lane, Lanes
 from controlplane.engine.models import Reconciled
@@ -44,15 +44,13 @@ class Runner:
         # During an upgrade, a message may name a model that only the newer processes know.
         if self._closing or self._traffic.is_queued(key) or not (reconciler := registry.reconcilers.get(label)):
             return None
-        rows = reconciler.model._default_manager.filter(pk=pk)
-        loaded = rows.select_related(*reconciler.related) if reconciler.related else rows
-        if not (waiting := loaded.filter(queue.claimable(timezone.now())).first()):
+        if not (waiting := leases.peek(reconciler.model, int(pk))):
             return None
         lanes = reconciler.lanes(waiting) if reconciler.lanes else [Lane(label, _DEFAULT_WIDTH)]
         if not self._traffic.enter(key, lanes, is_long=key in self._long):
             return None
         try:
-            if not (token := queue.claim(rows)) or not (row := loaded.filter(lease=token).first()):
+            if not (token := leases.claim(waiting)) or not (row := reconciler.load(waiting.pk, token)):
                 return None
             delay = timezone.now() - (waiting.lease_until or waiting.due_at)
             metrics.QUEUE_DELAY.labels(label).observe(delay.total_seconds())
@@ -96,7 +94,7 @@ class Runner:
                 outcome = _attempt(reconciler, claim)
             errors.inc(isinstance(outcome, Retry | Stop))
             (self._long.add if claim.yielded else self._long.discard)(claim.row.key)
-            queue.finish(claim.row, outcome)
+            leases.finish(claim.row, outcome)
             return outcome
         finally:
             with self._changed:

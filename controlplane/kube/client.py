@@ -87,6 +87,12 @@ class Client:
         namespace = item["metadata"].get("namespace", "")
         return self.request("POST", kind.path(namespace), item, query={"dryRun": "All"} if dry_run else None)
 
+    def replace(self, kind: Kind, item: Object) -> Object:
+        """Put `item` in the place of the object that has its uid and version."""
+        assert item["metadata"]["uid"]
+        assert item["metadata"]["resourceVersion"]  # Without one, the server would replace any version.
+        return self.request("PUT", kind.path(*place_of(item)), item)
+
     def patch(self, kind: Kind, place: Place, version: str, operations: list[Object]) -> Object:
         """Apply a JSON Patch if the object is still at `version`."""
         # A replaced version is a 409 when stale, where a failed `test` would be a bare 422.

@@ -9,6 +9,7 @@ import socket
 import ssl
 import time
 from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 from urllib.parse import urlencode, urlsplit
 
 import orjson
@@ -16,6 +17,7 @@ import urllib3
 from kubernetes.client import Configuration
 from kubernetes.client.rest import RESTClientObject
 from urllib3 import exceptions as transport
+from urllib3.connection import HTTPSConnection
 
 from controlplane.kube.errors import ApiError, Cause, Unreachable
 from controlplane.kube.objects import Object
@@ -39,11 +41,35 @@ _KEEPALIVE = {"TCP_KEEPIDLE": 15, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3}
 Query = Mapping[str, str | int]
 
 
+class _Socket(HTTPSConnection):
+    """Sends a request's head and body as one piece, which spares both ends a system call and a wake-up."""
+
+    _parts: list[bytes] | None = None
+
+    def request(self, *arguments: Any, **options: Any) -> None:
+        self._parts = parts = list[bytes]()
+        try:
+            super().request(*arguments, **options)
+        finally:
+            self._parts = None
+        self.send(b"".join(parts))
+
+    def send(self, data: Any) -> None:
+        if self._parts is None:
+            super().send(data)
+        else:
+            self._parts.append(data)
+
+
+class _Pool(urllib3.HTTPSConnectionPool):
+    ConnectionCls = _Socket
+
+
 class Connection:
     """Safe to share between threads. Every request has a deadline, and fails as `Unreachable` or `ApiError`."""
 
     def __init__(self, configuration: Configuration, tls: ssl.SSLContext | None = None) -> None:
-        configuration.connection_pool_maxsize = 32
+        configuration.connection_pool_maxsize = 80
         configuration.socket_options = [
             (socket.IPPROTO_TCP, socket.TCP_NODELAY, 1),
             (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
@@ -58,6 +84,7 @@ class Connection:
         self._configuration = configuration
         self._prefix = urlsplit(self.server).path.rstrip("/")
         self._pools: urllib3.PoolManager = RESTClientObject(configuration).pool_manager
+        self._pools.pool_classes_by_scheme = self._pools.pool_classes_by_scheme | {"https": _Pool}
         if tls:
             self._pools.connection_pool_kw["ssl_context"] = tls
         self._pool: urllib3.HTTPConnectionPool = self._pools.connection_from_url(self.server)

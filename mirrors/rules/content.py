@@ -37,6 +37,9 @@ _REQUIRED_KEYS = {
     "kubernetes.io/basic-auth": [{"username"}, {"password"}],
     "kubernetes.io/ssh-auth": [{"ssh-privatekey"}],
 }
+_PLAIN_METADATA = {
+    "namespace", "name", "labels", "annotations", "uid", "resourceVersion", "creationTimestamp", "managedFields",
+}  # fmt: skip
 
 
 @dataclass(frozen=True, repr=False)
@@ -67,9 +70,10 @@ class Content:
     def copied(self) -> Copied:
         return Copied.parse(self.annotations[marks.COPIED])
 
-    def body(self, namespace: str) -> Object:
-        metadata = {"namespace": namespace, "name": self.name, "labels": self.labels, "annotations": self.annotations}
-        return {"apiVersion": self.kind.api_version, "kind": self.kind.kind, "metadata": metadata, **self.payload}
+    def body(self, namespace: str, **metadata: str) -> Object:
+        metadata |= {"namespace": namespace, "name": self.name}
+        marked = {**metadata, "labels": self.labels, "annotations": self.annotations}
+        return {"apiVersion": self.kind.api_version, "kind": self.kind.kind, "metadata": marked, **self.payload}
 
     def update(self, before: Copied) -> list[Object]:
         """A JSON Patch for a mirror that got `before` from us. It needs no look, and spares others' keys."""
@@ -103,6 +107,15 @@ class Content:
         payload = _retyped(self.kind, {field: item[field] for field in fields})
         return Content(
             self.kind, self.name, labels, _with_inventory(labels, annotations, payload), payload, digest, note
+        )
+
+    def is_all_of(self, live: Object) -> bool:
+        """Whether others have added nothing to a mirror. Only Secrets and ConfigMaps are sure to hide nothing more."""
+        return (
+            self.kind.identity in DATA_KINDS
+            and (labels_of(live), annotations_of(live)) == (self.labels, self.annotations)
+            and live["metadata"].keys() <= _PLAIN_METADATA
+            and payload_of(self.kind, live) == self.payload
         )
 
     def has_metadata(self, live: Object) -> bool:

@@ -85,6 +85,7 @@ class Claimant:
             copied=annotations.get(marks.COPIED, "").replace("\x00", "") if occupant in OWN else "",
             on_delete=marks.stamp_of(annotations),
             digest=record.digest if occupant in OWN else "",
+            plain=False,
         )
 
 

@@ -59,6 +59,8 @@ class Record(NamedTuple):
     # The content that it holds, if known, and its payload as the server stored that, defaults and all.
     digest: str = ""
     stored_digest: str = ""
+    # It has nothing but what we put there, so replacing it whole would lose nothing.
+    plain: bool = False
     # It was found by its marks, and has never been a target as far as this database knows.
     found: bool = False
     # The watcher counts its reasons to doubt the above, and a look settles those so far.

@@ -6,9 +6,10 @@ import pytest
 from django.db import transaction
 from django.utils import timezone
 
-from controlplane.engine import queue, tasks
+from controlplane.engine import leases, queue, tasks
+from controlplane.engine.leases import claim
 from controlplane.engine.outcomes import Again, Done, Retry, Stop, schedule
-from controlplane.engine.queue import claim, mark_due, rows_of
+from controlplane.engine.queue import mark_due, rows_of
 from tests.engine.chores import Chore, in_thread
 
 pytestmark = pytest.mark.both_databases
@@ -32,7 +33,7 @@ def test_a_row_that_is_due_later_wakes_nobody_and_the_earlier_time_stands(woken)
     for at in (soon + HOUR, soon, soon + 2 * HOUR):
         mark_due(row, at=at)
 
-    assert (row.stored.due_at, woken, claim(rows_of(row))) == (soon, [], None)
+    assert (row.stored.due_at, woken, claim(row)) == (soon, [], None)
 
 
 def test_more_rows_than_one_query_holds_are_all_marked(woken):
@@ -47,28 +48,28 @@ def test_of_many_workers_one_gets_the_row(chore):
 
 
 def test_a_row_marked_while_claimed_runs_again_afterwards(chore, woken):
-    claim(rows_of(chore))
+    claim(chore)
     held = chore.stored
     mark_due(chore, changed=True)
-    assert claim(rows_of(chore)) is None
+    assert claim(chore) is None
     woken.clear()
 
-    queue.finish(held, Again(HOUR))
+    leases.finish(held, Again(HOUR))
 
     assert (woken, chore.stored.generation, chore.stored.observed_generation) == ([chore.key], 2, 1)
-    assert claim(rows_of(chore))
+    assert claim(chore)
 
 
 def test_a_worker_whose_lease_was_taken_over_can_neither_renew_nor_finish(chore):
-    claim(rows_of(chore))
+    claim(chore)
     late = chore.stored
     expire(chore)
-    successor = claim(rows_of(chore))
+    successor = claim(chore)
 
-    queue.finish(late, Stop("late"))
-    queue.hand_back(late)
+    leases.finish(late, Stop("late"))
+    leases.hand_back(late)
 
-    assert not queue.renew(late)
+    assert not leases.renew(late)
     assert (chore.stored.lease, chore.stored.error, chore.stored.due_at) == (successor, "", None)
 
 
@@ -119,9 +120,9 @@ def test_finding_nothing_to_sweep_takes_one_query_for_all_models(woken, django_a
 
 
 def test_broken_leases_are_claimable_at_once(chore):
-    claim(rows_of(chore))
-    queue.break_leases(Chore)
-    assert claim(rows_of(chore))
+    claim(chore)
+    leases.break_all(Chore)
+    assert claim(chore)
 
 
 def test_retries_wait_1_2_4_and_8_seconds_and_then_five_minutes():

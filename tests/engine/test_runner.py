@@ -10,7 +10,7 @@ from django.db import connection
 from django.utils import timezone
 from prometheus_client import REGISTRY
 
-from controlplane.engine import claims, queue
+from controlplane.engine import claims, leases, queue
 from controlplane.engine.claims import LeaseLost, OutOfTime
 from controlplane.engine.lanes import Lane, Lanes
 from controlplane.engine.outcomes import Again, Done, Retry, Stop
@@ -102,7 +102,7 @@ def test_a_worker_that_lost_its_lease_commits_nothing(chore, reconciling):
     assert [(row.lease, row.failures) for row in Chore.objects.all()] == [("successor", 0)]
 
 
-@pytest.mark.parametrize(("seconds", "error"), [(queue.LEASE.total_seconds() + 1, LeaseLost), (181, OutOfTime)])
+@pytest.mark.parametrize(("seconds", "error"), [(leases.LEASE.total_seconds() + 1, LeaseLost), (181, OutOfTime)])
 def test_a_worker_that_was_frozen_or_is_overdue_stops_itself(chore, reconciling, monkeypatch, seconds, error):
     def reconcile(row, claim):
         claim.check()
@@ -123,7 +123,7 @@ def test_the_lease_of_running_work_is_renewed(chore, reconciling):
     def reconcile(row, claim):
         rows_of(row).update(lease_until=timezone.now())
         runner.renew_leases()
-        return Stop("taken") if queue.claim(rows_of(row)) else Done()
+        return Stop("taken") if leases.claim(row) else Done()
 
     reconciling(reconcile)
     assert runner.run(chore.key) == Done()

@@ -68,9 +68,8 @@ class Scene:
 
     def create(self, kind=SECRET, *, labels=None, annotations=None, options=None, **fields):
         if self.plane.process:  # Or the source could be synced, with no mirrors, before its namespaces are heard of.
-            eventually(
-                lambda: self.plane.query(f"SELECT COUNT(*) FROM clusters_namespace WHERE name = '{self._newest}'")
-            )
+            is_stored = f"SELECT COUNT(*) FROM clusters_namespace WHERE name = '{self._newest}'"
+            eventually(lambda: self.plane.query(is_stored))
         options = ours(**{"target_namespaces": f"{self.prefix}-?"} | (options or {}))
         labels, annotations = ENABLED | (labels or {}), options | (annotations or {})
         return self.hub.create(kind, self.home, self.name, labels, annotations, **fields)

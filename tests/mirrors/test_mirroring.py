@@ -339,7 +339,7 @@ def test_a_change_costs_one_request_a_mirror_and_a_new_namespace_is_handled_once
     with hub.recording() as made:
         scene.edit(data={"k": "2"})
         scene.holds({"k": "2"})
-    assert verbs(made) == {("get", scene.home): 2, ("patch", scene.a): 1, ("patch", scene.b): 1}
+    assert verbs(made) == {("get", scene.home): 2, ("update", scene.a): 1, ("update", scene.b): 1}
 
     with hub.recording() as made:
         scene.namespace("unwanted")

@@ -16,7 +16,7 @@ from controlplane.kube.objects import NAMESPACE, SECRET
 from controlplane.kube.watch import Sighting
 from mirrors import ledger, parallel, waking
 from mirrors.models import FanOut, Kind, Mirror, MirrorPolicy, Source
-from tests.mirrors.scene import ENABLED, document, ours
+from tests.mirrors.scene import ENABLED, ours
 from tests.support.kube import encoded
 
 pytestmark = [pytest.mark.django_db(transaction=True), pytest.mark.both_databases]
@@ -28,9 +28,6 @@ class Stage:
         self.home = hub.namespaces(prefix)[0]
         kind = Kind.objects.create(identity="secret", name=str(SECRET), plural="secrets", in_use=True)
         self.source = Source.objects.create(kind=kind, namespace=self.home, name="s")
-        policy = document("MirrorPolicy", "all", kinds=[str(SECRET)], sourceNamespaces=["*"], targetNamespaces=["*"])
-        MirrorPolicy.objects.all().delete()
-        self.policy = MirrorPolicy.objects.create(name="all", manifest=policy)
         hub.secret(self.home, "s", {"k": "1"}, labels=ENABLED, annotations=ours(target_namespaces=f"{prefix}-*"))
         queue.mark_due(self.source)
 
@@ -131,8 +128,9 @@ def test_a_change_that_is_undone_halfway_through_its_pass_is_undone_everywhere(s
 
 
 def test_a_changed_policy_is_applied_to_mirrors_that_were_settled(stage):
-    stage.policy.manifest["spec"]["targetNamespaces"] = stage.targets[:1]
-    stage.policy.save()
+    policy = MirrorPolicy.objects.get()
+    policy.manifest["spec"]["targetNamespaces"] = stage.targets[:1]
+    policy.save()
     waking.for_policies()
     stage.settle()
     assert list(Mirror.objects.values_list("state", flat=True)) == ["synced", "denied", "denied"]

@@ -106,11 +106,11 @@ def test_the_chart_grants_only_the_kinds_that_its_values_name(hub, prefix, seeds
         review = {"spec": {"resourceAttributes": {"verb": verb, "resource": "secrets", **where}}}
         return client.request("POST", "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", review)["status"]
 
-    verbs = ["get", "list", "watch", "create", "patch", "delete"]
+    verbs = ["get", "list", "watch", "create", "update", "patch", "delete"]
     eventually(lambda: forbidden_verbs(client, NETWORK_POLICY, verbs) == [])
     assert forbidden_verbs(client, SECRET, verbs) == forbidden_verbs(client, CONFIG_MAP, verbs) == verbs
     for_seeds = [may(verb, name="auto-import-secret") for verb in ("get", "list", "watch", "delete")]
-    for_seeds += [may(verb, namespace="mirrorplane-system") for verb in verbs]
+    for_seeds += [may(verb, namespace="mirrorplane-system") for verb in verbs if verb != "update"]
     assert {answer["allowed"] for answer in for_seeds} == {seeds}
     assert not may("update", namespace="mirrorplane-system")["allowed"]
 

@@ -19,7 +19,7 @@ rules:
   {{- $parts := splitList "." . }}
   - apiGroups: [{{ rest $parts | join "." | quote }}]
     resources: [{{ first $parts | quote }}]
-    verbs: [get, list, watch, create, patch, delete]
+    verbs: [get, list, watch, create, update, patch, delete]
   {{- end }}
   {{- if .Values.seeds }}
   - {apiGroups: [""], resources: [secrets], resourceNames: [auto-import-secret], verbs: [get, list, watch, delete]}

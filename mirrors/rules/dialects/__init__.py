@@ -19,6 +19,7 @@ __all__ = [
     "Dialect",
     "Link",
     "Metadata",
+    "are_labelled",
     "copy_link",
     "dialect_of",
     "pull_link",
@@ -34,6 +35,11 @@ class Link(NamedTuple):
 
     source: Place
     dialect: Dialect
+
+
+def are_labelled(names: Collection[str]) -> bool:
+    """If so, no object pulls, and every copy names its source."""
+    return all(DIALECTS[name].label for name in names)
 
 
 def spoken(names: Collection[str], kind: KindName) -> list[Dialect]:

@@ -9,7 +9,7 @@ from controlplane.console import database, running
 from controlplane.console.management import base
 from controlplane.console.models import Role, User
 from controlplane.console.web import Web
-from controlplane.engine import queue
+from controlplane.engine import leases
 from controlplane.engine.leader import Elected
 from controlplane.engine.locks import file_seat, is_held
 from controlplane.engine.registry import registry
@@ -39,7 +39,7 @@ class Command(base.Command):
             hub = verified_hub()
             self._create_first_admin()
             for reconciler in registry.reconcilers.values():
-                queue.break_leases(reconciler.model)
+                leases.break_all(reconciler.model)
             watcher, beat = Elected(Watcher.name, Watcher), Elected(Beat.name, lambda _is_leading: Beat())
             with playing(Worker(), watcher, beat, Web(listener)):
                 address = Address(*listener.getsockname()[:2])

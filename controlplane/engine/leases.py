@@ -1,0 +1,83 @@
+"""Taking a due row, keeping it, and giving it back.
+
+Every reconcile runs these few statements, and the ORM would take ten times as long to compile them as they take to run.
+"""
+
+import secrets
+from datetime import datetime, timedelta
+from typing import Any, TypeVar
+
+from django.db import connection
+from django.utils import timezone
+
+from controlplane.engine import queue
+from controlplane.engine.models import Reconciled
+from controlplane.engine.outcomes import Outcome, schedule
+
+R = TypeVar("R", bound=Reconciled)
+LEASE = timedelta(seconds=15)
+# The same as `queue.claimable`.
+_CLAIMABLE = "(due_at <= %(now)s AND lease_until IS NULL OR lease_until < %(now)s)"
+_HELD = "lease = %(lease)s"
+
+
+def peek(model: type[R], pk: int) -> R | None:
+    """The row, if it is claimable."""
+    statement = f"SELECT * FROM {model._meta.db_table} WHERE id = %(id)s AND {_CLAIMABLE}"
+    return next(iter(model._default_manager.raw(statement, _adapted(id=pk))), None)
+
+
+def claim(row: Reconciled) -> str | None:
+    """Take the lease if the row is claimable, and return its token."""
+    token, changes = secrets.token_hex(16), "lease = %(token)s, lease_until = %(until)s, due_at = NULL, swept_at = NULL"
+    return token if _update(row, changes, _CLAIMABLE, token=token, until=timezone.now() + LEASE) else None
+
+
+def renew(row: Reconciled) -> bool:
+    """Extend the lease, and say whether it was still this row's."""
+    return _update(row, "lease_until = %(until)s", _HELD, until=timezone.now() + LEASE)
+
+
+def is_due(row: Reconciled) -> bool:
+    """Whether it has been marked again since it was claimed."""
+    with connection.cursor() as cursor:
+        statement = f"SELECT 1 FROM {row._meta.db_table} WHERE id = %(id)s AND due_at <= %(now)s"
+        cursor.execute(statement, _adapted(id=row.pk))
+        return bool(cursor.fetchone())
+
+
+def finish(row: Reconciled, outcome: Outcome) -> None:
+    """Give the lease back. `row` is as it was read after the claim."""
+    following = schedule(outcome, row.failures, timezone.now())
+    changes = (
+        "lease = '', lease_until = NULL, observed_generation = %(generation)s, failures = %(failures)s, "
+        "error = %(error)s, due_at = CASE WHEN due_at < %(due_at)s THEN due_at ELSE COALESCE(%(due_at)s, due_at) END"
+    )
+    if _update(row, changes, _HELD, generation=row.generation, **vars(following)) and is_due(row):
+        queue.wake([row.key])
+
+
+def hand_back(row: Reconciled) -> None:
+    """Give the lease back with the work undone."""
+    if _update(row, "lease = '', lease_until = NULL, due_at = %(now)s", _HELD):
+        queue.wake([row.key])
+
+
+def break_all(model: type[Reconciled]) -> None:
+    """For a process that knows all earlier workers to be dead, and their messages lost."""
+    model._default_manager.exclude(lease="").update(lease="", lease_until=None, due_at=timezone.now())
+    model._default_manager.exclude(swept_at=None).update(swept_at=None)
+
+
+def _update(row: Reconciled, changes: str, condition: str, **values: Any) -> bool:
+    with connection.cursor() as cursor:
+        statement = f"UPDATE {row._meta.db_table} SET {changes} WHERE id = %(id)s AND {condition}"
+        cursor.execute(statement, _adapted(id=row.pk, lease=row.lease, **values))
+        return bool(cursor.rowcount)
+
+
+def _adapted(**values: Any) -> dict[str, Any]:
+    return {
+        name: connection.ops.adapt_datetimefield_value(value) if isinstance(value, datetime) else value
+        for name, value in (values | {"now": timezone.now()}).items()
+    }
