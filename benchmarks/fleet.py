@@ -61,8 +61,7 @@ def plain_helm(seeds, chart, note):
 
 def roll_out(plane, note):
     plane.apply(fleet.deployment("a", {"note": note}, CHART))
-    while plane.one("rollouts")["state"] != "succeeded":
-        time.sleep(0.2)
+    eventually(lambda: plane.query("SELECT state = 'succeeded' FROM seeds_rollout ORDER BY id DESC LIMIT 1"))
 
 
 def rollouts(plane, seeds, rounds):

@@ -1,6 +1,5 @@
 """Comparing what the watcher sees at mirrors' places with what their rows say."""
 
-import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
@@ -16,13 +15,6 @@ from controlplane.kube.watch import Sighting
 from mirrors.models import FanOut, Kind, Mirror, Source
 from mirrors.rules.marks import Origin
 from mirrors.rules.records import Occupant
-
-_ECHO_SECONDS = 3
-
-
-def may_be_echo(change: Change, lease: str) -> bool:
-    """Our own write can come back before its row is saved, so while the writer runs, a surprise is put off a little."""
-    return bool(lease) and time.monotonic() - change.at < _ECHO_SECONDS
 
 
 def near(rows: QuerySet[Any], places: Iterable[Place]) -> QuerySet[Any]:
@@ -48,7 +40,7 @@ def compare(cluster: str, kind: Kind, changes: Mapping[Place, Change], hub: str)
     """Doubt each row that a change contradicts, and give a row to each mirror that has none. Returns those put off."""
     rows = _rows_at(cluster, kind, changes)
     surprised = [row for row in rows if not row.explains(changes[row.place].seen)]
-    put_off = {row for row in surprised if may_be_echo(changes[row.place], row.lease)}
+    put_off = {row for row in surprised if changes[row.place].may_be_echo(row.lease)}
     _doubt([row for row in surprised if row not in put_off])
     known, unknown = {(row.source, row.place) for row in rows}, defaultdict(list)
     for place, change in changes.items():

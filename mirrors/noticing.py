@@ -10,7 +10,7 @@ from controlplane.engine.queue import mark_due, mark_ids_due
 from controlplane.engine.watches import Change
 from controlplane.kube.objects import Place
 from controlplane.kube.watch import Sighting
-from mirrors.doubts import may_be_echo, near
+from mirrors.doubts import near
 from mirrors.models import Kind, Source
 from mirrors.rules.dialects import Dialect, Metadata, spoken
 
@@ -23,7 +23,7 @@ def notice(kind: Kind, changes: Mapping[Place, Change]) -> Iterable[Change]:
         change = unknown.pop(Place(namespace, name), None)
         if not change or (change.seen.version == version and not change.seen.gone):
             continue
-        if may_be_echo(change, lease):
+        if change.may_be_echo(lease):
             put_off.append(change)
         else:
             due.append(pk)

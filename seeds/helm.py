@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import yaml
+from django.conf import settings
 
 from controlplane.clusters.connections import credentials_of, requests_per_second
 from controlplane.errors import Problem
@@ -23,6 +24,7 @@ from seeds.rules.recipes import Placement
 # How long Helm waits for one hook, inside a reconcile's 3 minutes.
 _HOOK_TIMEOUT = "150s"
 _HISTORY = 10
+_CACHED_SEEDS = 100
 _LONGEST_MESSAGE = 2000
 _INHERITED = re.compile(r"PATH|TMPDIR|SSL_CERT_(FILE|DIR)|(HTTPS?|NO)_PROXY", re.IGNORECASE)
 
@@ -74,6 +76,7 @@ class Helm:
         }
         self.write("kubeconfig", json.dumps(config).encode())
         self._env["HELM_KUBETOKEN"] = credentials.token
+        self._env["KUBECACHEDIR"] = str(_cache_of(seed))
         if rate := requests_per_second(seed):
             self._env |= {"HELM_QPS": str(rate), "HELM_BURST_LIMIT": str(rate)}
 
@@ -129,6 +132,16 @@ class Helm:
             raise HelmError(
                 " ".join(message.replace("\x00", "").replace(f"{self.home}/", "").split())[:_LONGEST_MESSAGE]
             )
+
+
+def _cache_of(seed: str) -> Path:
+    """Where Helm keeps a seed's OpenAPI schemas, some 2 MiB. Only the seeds that were used last have one."""
+    (folder := settings.DATA_DIR / "helm-cache" / seed).mkdir(parents=True, exist_ok=True)
+    with contextlib.suppress(FileNotFoundError):  # Another thread is tidying too.
+        os.utime(folder)
+        for unused in sorted(folder.parent.iterdir(), key=os.path.getmtime)[:-_CACHED_SEEDS]:
+            shutil.rmtree(unused, ignore_errors=True)
+    return Path(folder)
 
 
 @contextlib.contextmanager

@@ -174,7 +174,8 @@ class Installer:
             self._reporter.restart_clock()
         if release and release.is_stuck:
             self._releases.unstick(release)
-        ensure_namespace(self._client, placement.namespace, self._recipe.namespace_labels)
+        if not release or self._recipe.namespace_labels:
+            ensure_namespace(self._client, placement.namespace, self._recipe.namespace_labels)
         for old in self._predecessors():
             moving.offer(self._client, old, placement)
         row.update(applied="")  # Whatever record comes next is ours.

@@ -1,7 +1,7 @@
 """The objects of an installation's release: which they are, whether any has drifted, and how healthy they are."""
 
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Iterable
+from functools import cache, cached_property, partial
 
 from controlplane.engine.claims import Claim
 from controlplane.engine.watches import Watch
@@ -31,12 +31,12 @@ def helm_marks(placement: Placement) -> Object:
     return {"metadata": {"labels": {"app.kubernetes.io/managed-by": "Helm"}, "annotations": annotations}}
 
 
-def located(client: Client, release: Release) -> dict[tuple[Kind, Place], Object]:
-    """The release's objects as its chart rendered them, by kind and place."""
-    discovery, found = discover(client), {}
+def located(client: Client, release: Release, known: Iterable[Kind] = ()) -> dict[tuple[Kind, Place], Object]:
+    """The release's objects as its chart rendered them, by kind and place. Only other kinds are looked up."""
+    discovery, served, found = cache(partial(discover, client)), {str(kind): [kind] for kind in known}, {}
     for item in Releases(client).objects(release):
         name = kind_of(item)
-        if versions := discovery.versions(name):
+        if versions := served.get(str(name)) or discovery().versions(name):
             kind = next((kind for kind in versions if kind.version == name.version), versions[0])
             namespace = item["metadata"].get("namespace") or release.placement.namespace
             found[kind, Place(namespace if kind.namespaced else "", str(item["metadata"]["name"]))] = item
@@ -70,11 +70,12 @@ class Inventory:
 
     def rebuild(self) -> None:
         """After Helm has run: the rows are saved, and their kinds watched, before any object is read."""
+        rendered = self._rendered  # It asks the seed, which no transaction may wait for.
         with self._claim.writing():
             self._installation.inventory.all().delete()
             self._rows = ReleaseObject.objects.bulk_create(
                 ReleaseObject(installation=self._installation, kind=str(kind), plural=kind.plural, **place._asdict())
-                for kind, place in self._rendered
+                for kind, place in rendered
             )
 
     def watches(self) -> list[Watch]:
@@ -87,7 +88,7 @@ class Inventory:
 
     @cached_property
     def _rendered(self) -> dict[tuple[Kind, Place], Object]:
-        return located(self._client, self._release)
+        return located(self._client, self._release, (row.served for row in self._rows))
 
     def _examine(self, row: ReleaseObject) -> str:
         """A row that has drifted stays in doubt, until Helm has put it right."""

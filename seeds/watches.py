@@ -14,7 +14,6 @@ from controlplane.engine.registry import registry
 from controlplane.engine.watches import Change, Subscription, Watch
 from controlplane.kube.client import Scope
 from controlplane.kube.objects import SECRET, Kind, Place
-from controlplane.kube.watch import Sighting
 from controlplane.names import AUTO_IMPORT_SECRET, HUB, SYSTEM_NAMESPACE
 from seeds.models import ControllerInstallation, ReleaseObject, Seed
 from seeds.rules.recipes import Placement
@@ -76,7 +75,7 @@ class HelmRecords(Subscription):
     """The Secrets in which Helm keeps each revision of a release."""
 
     name = "helm-records"
-    linger = 0.1
+    linger = 0.5
 
     @classmethod
     def of(cls, seed: str) -> Watch:
@@ -88,15 +87,18 @@ class HelmRecords(Subscription):
             release, _, digits = change.seen.place.name.removeprefix("sh.helm.release.v1.").rpartition(".v")
             if digits.isdecimal():
                 placement = Placement(change.seen.place.namespace, release)
-                records[change.watch.cluster, placement].append((int(digits), change.seen))
-        due = []
+                records[change.watch.cluster, placement].append((int(digits), change))
+        due, put_off = [], []
         for row in _installations({seed for seed, _ in records}):
             places = {*row.placements, *([row.target.recipe.placement] if row.hold and row.target else [])}
-            for number, seen in (record for place in places for record in records.get((row.seed.name, place), ())):
-                if row.hold or (number >= row.helm_revision and (seen.gone or seen.version != row.helm_record_version)):
+            for number, change in (record for place in places for record in records.get((row.seed.name, place), ())):
+                is_other = change.seen.gone or change.seen.version != row.helm_record_version
+                if change.may_be_echo(row.lease):
+                    put_off.append(change)
+                elif row.hold or (number >= row.helm_revision and is_other):
                     due.append(row.pk)
         _wake(ControllerInstallation.objects.filter(pk__in=due))
-        return ()
+        return put_off
 
     def known(self, watch: Watch) -> Iterable[Place]:
         return [
@@ -108,30 +110,35 @@ class HelmRecords(Subscription):
 
 class ReleaseObjects(Subscription):
     name = "release-objects"
-    linger = 0.1
+    linger = 0.5
 
     @classmethod
     def of(cls, seed: str, kind: Kind) -> Watch:
         return cls.on(seed, Scope(kind, selector=HELM_OBJECTS))
 
     def changed(self, changes: Sequence[Change]) -> Iterable[Change]:
-        latest: dict[tuple[str, ...], Sighting] = {
-            (c.watch.cluster, str(c.watch.scope.kind), *c.seen.place): c.seen for c in changes
+        latest: dict[tuple[str, ...], Change] = {
+            (c.watch.cluster, str(c.watch.scope.kind), *c.seen.place): c for c in changes
         }
         rows = ReleaseObject.objects.filter(
             installation__seed__name__in={key[0] for key in latest}, name__in={key[3] for key in latest}
         )
-        doubted = {}
-        for pk, installation, version, *key in rows.values_list(
-            "pk", "installation", "version", "installation__seed__name", "kind", "namespace", "name"
-        ):
-            if (seen := latest.get(tuple(key))) and (seen.gone or seen.version != version):
+        doubted, put_off = {}, []
+        for pk, installation, lease, version, *key in rows.values_list(
+            "pk", "installation", "installation__lease", "version",
+            "installation__seed__name", "kind", "namespace", "name",
+        ):  # fmt: skip
+            if not (change := latest.get(tuple(key))) or (change.seen.version == version and not change.seen.gone):
+                continue
+            if change.may_be_echo(lease):
+                put_off.append(change)
+            else:
                 doubted[pk] = installation
         if doubted:
             with exclusive(DECISIONS):
                 mark_due(ControllerInstallation.objects.filter(pk__in=doubted.values()))
                 ReleaseObject.objects.filter(pk__in=doubted).update(doubts=F("doubts") + 1)
-        return ()
+        return put_off
 
     def known(self, watch: Watch) -> Iterable[Place]:
         rows = ReleaseObject.objects.filter(installation__seed__name=watch.cluster, kind=str(watch.scope.kind))

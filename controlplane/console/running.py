@@ -5,6 +5,7 @@ import contextlib
 import gc
 import logging
 import os
+import resource
 import signal
 import sys
 import time
@@ -44,6 +45,7 @@ def until_stopped() -> Iterator[None]:
             signal.signal(number, handler)
 
     handle(interrupt)
+    _allow_many_sockets()
     with contextlib.suppress(KeyboardInterrupt):
         yield
     _exit(0)
@@ -138,6 +140,13 @@ def _obstacle(hub: bool) -> str:
         outages.database.failed(error)
         return health.NO_DATABASE
     return ""
+
+
+def _allow_many_sockets() -> None:
+    """Each watch is one, and the usual soft limit of 1,024 files would end a fleet at some 200 seeds."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError, OSError):  # macOS calls its hard limit infinite, and refuses that.
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 def _exit(status: int) -> NoReturn:

@@ -5,7 +5,8 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from django.db import transaction
+from django.conf import settings
+from django.db import connection, transaction
 
 from controlplane.engine import leases
 from controlplane.engine.guard import Guard
@@ -19,7 +20,7 @@ from controlplane.kube.objects import Object
 from controlplane.names import HUB
 
 # Long work keeps its lane from other long work for this many times what it took to get going.
-_TURN = 10
+_TURN = 15
 
 
 class LeaseLost(Exception):
@@ -115,4 +116,5 @@ class _ClaimedClient(Client):
         self._claim.guard.check(self._cluster, scope)
 
     def request(self, method: str, path: str, body: object = None, **options: Any) -> Object:
+        assert not (settings.STRICT_WATCHES and connection.in_atomic_block), "no transaction may wait for a cluster"
         return super().request(method, path, body, check=self._claim.check, **options)

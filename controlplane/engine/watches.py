@@ -1,6 +1,7 @@
 """What is watched, and who hears of it."""
 
 import hashlib
+import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -13,6 +14,7 @@ from controlplane.kube.watch import Sighting
 from controlplane.names import HUB
 
 MOST_WATCHES_BY_NAME = 100
+_ECHO_SECONDS = 3
 
 
 @dataclass(frozen=True, order=True)
@@ -36,6 +38,10 @@ class Change:
     watch: Watch
     seen: Sighting
     at: float
+
+    def may_be_echo(self, lease: str) -> bool:
+        """Our own write can come back before its row is saved, so a surprise is put off a little if that is leased."""
+        return bool(lease) and time.monotonic() - self.at < _ECHO_SECONDS
 
 
 class Subscription:

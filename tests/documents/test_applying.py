@@ -11,12 +11,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from controlplane.client.api import Api, Unavailable
-from controlplane.console.actions import Conflict
+from controlplane.console.actions import Conflict, perform
 from controlplane.console.documents import applying, kinds, validating
 from controlplane.console.documents.exporting import export, manifests
 from controlplane.console.documents.faults import Invalid, NotFound
 from controlplane.console.documents.reading import read
 from controlplane.console.models import AuditEvent, Token
+from mirrors.actions import PAUSE, RESUME
 from mirrors.documents import DECLARED_SOURCES, POLICIES, MirrorDocuments
 from mirrors.models import MirrorPolicy, MirrorSource, Source
 from tests.documents.samples import declared, policy
@@ -154,8 +155,8 @@ def test_a_prune_spares_an_operators_pause_of_a_source_whose_earlier_pause_was_i
     apply(declared("tls"))
     Source.objects.update(paused=True)
     apply(*manifests(), set_name="git")
-    for paused in (False, True):
-        Source.objects.update(paused=paused)
+    for action in (RESUME, PAUSE):
+        perform(action, Source.objects.get(), "tests")
         export()
     apply(declared("tls"), set_name="git", prune=True)
     assert Source.objects.get().paused

@@ -43,7 +43,7 @@ def test_more_rows_than_one_query_holds_are_all_marked(woken):
 
 
 def test_of_many_workers_one_gets_the_row(chore):
-    tries = [in_thread(claim, rows_of(chore)) for _ in range(8)]
+    tries = [in_thread(claim, chore) for _ in range(8)]
     assert [token for future in tries if (token := future.result())] == [chore.stored.lease]
 
 

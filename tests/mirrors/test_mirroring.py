@@ -55,6 +55,29 @@ def test_a_mirror_has_its_marks_and_none_of_what_makes_another_tool_its_owner(sc
     )
 
 
+@pytest.mark.parametrize(
+    "added",
+    [
+        {"annotations": {"theirs": "x"}},
+        {"finalizers": ["example.com/hold"]},
+        {"ownerReferences": [{"apiVersion": "v1", "kind": "ConfigMap", "name": "owner", "uid": "1234"}]},
+    ],
+    ids=["annotation", "finalizer", "owner"],
+)
+def test_only_a_mirror_that_others_have_added_nothing_to_is_replaced_whole(scene, hub, added):
+    scene.mirrored()
+    hub.patch(SECRET, scene.a, scene.name, metadata=added)
+    for value in "23":
+        scene.edit(data={"k": value})
+        scene.holds({"k": value})
+
+    [(field, value)] = added.items()
+    kept = scene.get(scene.a)["metadata"][field]
+    assert all(each in kept for each in value)
+    assert [len(scene.requests(verb, scene.b)) for verb in ("update", "patch")] == [2, 0]
+    assert len(scene.requests("patch", scene.a)) == 2
+
+
 def test_labels_that_others_add_stay_and_those_that_the_source_drops_go(scene, hub):
     scene.create(labels={"dropped": "x"})
     scene.reaches("synced")

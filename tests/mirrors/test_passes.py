@@ -95,10 +95,10 @@ def test_a_new_namespace_costs_the_same_among_few_mirrors_and_many(stage, loaded
 
 
 def test_one_change_takes_few_queries(stage, monkeypatch, django_assert_max_num_queries):
-    monkeypatch.setattr(parallel, "_SAVE_SECONDS", 60)
+    monkeypatch.setattr(parallel, "_LOOK_SECONDS", 60)
     stage.edit("2")
     queue.mark_due(stage.source)
-    with django_assert_max_num_queries(70):
+    with django_assert_max_num_queries(50):
         stage.settle()
     assert stage.values() == ["2"] * 3
 
@@ -117,7 +117,7 @@ def test_a_change_that_is_undone_halfway_through_its_pass_is_undone_everywhere(s
     stage.edit("2")
     with monkeypatch.context() as hurried:
         hurried.setattr(parallel, "WRITERS", 1)
-        hurried.setattr(parallel, "_SAVE_SECONDS", 0.001)
+        hurried.setattr(parallel, "_LOOK_SECONDS", 0.001)
         hurried.setattr(Claim, "should_yield", lambda _: True)
         queue.mark_due(FanOut.objects.get())
         while "2" not in stage.values():
