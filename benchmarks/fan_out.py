@@ -6,7 +6,7 @@ import time
 from functools import partial
 
 from benchmarks import rig
-from benchmarks.rig import FIRST, HOME, SECOND, Bare, Stopwatch, add_source, report_ratio, spread
+from benchmarks.rig import FIRST, HOME, SECOND, Stopwatch, add_source, report_ratio, spread
 from controlplane.kube.objects import SECRET
 from tests.support.kube import encoded
 from tests.support.plane import Plane
@@ -18,7 +18,7 @@ IDLE_SECONDS = 20
 
 def one_round(hub, name, namespaces):
     """For each step, mirrorplane's seconds and the bare client's."""
-    write = partial(Bare(hub).write, names=[name], namespaces=namespaces)
+    write = partial(hub.bare.write, names=[name], namespaces=namespaces)
     bare = [partial(write, "POST", data=FIRST), partial(write, "PUT", data=SECOND), partial(write, "DELETE")]
     ours = [
         partial(add_source, hub, name, "team-*"),
@@ -65,6 +65,17 @@ def new_namespaces(hub, count, rounds):
         print(f"a new namespace of {whose}: {spread(samples, 0)} ms")
 
 
+def new_namespace_in_a_crowd(hub, count):
+    """More fan-outs are running than one cluster may have at once."""
+    with Stopwatch(hub) as stopwatch:
+        stopwatch.time(lambda: [add_source(hub, name, "team-*") for name in rig.teams(8, "crowd")], count)
+    samples = []
+    with Stopwatch(hub, "other") as stopwatch:
+        for namespace in rig.teams(5, "late-crowded"):
+            samples.append(stopwatch.time(partial(hub.namespaces, namespace), namespace=namespace) * 1000)
+    print(f"a new namespace of another source, during eight fan-outs: {spread(samples, 0)} ms")
+
+
 def requests_and_rest(hub, processes, mirrors):
     with hub.recording() as requests:
         hub.patch(SECRET, HOME, "bulk", data=encoded(SECOND))
@@ -108,6 +119,7 @@ def main():
             fan_outs(hub, namespaces, options.rounds)
             new_namespaces(hub, len(namespaces), options.rounds)
             requests_and_rest(hub, processes, len(namespaces) + options.rounds)
+            new_namespace_in_a_crowd(hub, len(namespaces))
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ def measure(sizes, rounds):
     with rig.scratch() as folder, rig.hub_with(folder, []) as hub, Plane(hub, folder):
         for size in sorted(sizes):
             namespaces = rig.teams(size)
-            rig.Bare(hub).add_namespaces(namespaces[made:])
+            hub.bare.add_namespaces(namespaces[made:])
             made = size
             samples = [one_round(hub, f"of-{size}-{number}", namespaces) for number in range(rounds)]
             results[size] = dict(zip(STEPS, zip(*samples, strict=True), strict=True))

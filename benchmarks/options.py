@@ -5,7 +5,7 @@ import json
 from functools import partial
 
 from benchmarks import rig
-from benchmarks.rig import HOME, Bare, Stopwatch
+from benchmarks.rig import HOME, Stopwatch
 from tests.support.plane import Plane
 from tests.support.waiting import eventually
 
@@ -40,7 +40,7 @@ def memory(count):
     with rig.scratch() as folder, rig.hub_with(folder, []) as hub:
         settled("mirrorplane")  # The first start also migrates, which takes memory of its own.
         empty = settled("mirrorplane")
-        Bare(hub).write("POST", rig.teams(count, "other"), [HOME], {"key": "x" * 20480})
+        hub.bare.write("POST", rig.teams(count, "other"), [HOME], {"key": "x" * 20480})
         for dialects in ("mirrorplane,kubemirror", "mirrorplane,reflector"):
             print(f"{count} unrelated Secrets, {dialects}: {settled(dialects) - empty:+.1f} MiB")
 

@@ -1,22 +1,17 @@
 """What the benchmarks share: a hub, the bare client that is their baseline, a stopwatch and a meter."""
 
 import contextlib
-import http.client
 import os
-import ssl
 import statistics
 import tempfile
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import orjson
-
+from benchmarks.bare import Bare
 from controlplane.kube.client import METADATA, Scope
-from controlplane.kube.objects import NAMESPACE, SECRET, place_of, version_of
-from controlplane.sandbox.cluster import PRODUCT
-from tests.support.kube import Kube, encoded
+from controlplane.kube.objects import SECRET, place_of, version_of
+from tests.support.kube import Kube
 
 HOME = "origin"
 PATIENCE = 1800
@@ -31,8 +26,9 @@ def scratch():
 
 @contextlib.contextmanager
 def hub_with(folder, namespaces):
-    with Kube(folder / "hub") as hub:
-        Bare(hub).add_namespaces([HOME, *namespaces])
+    """It has its bare client as `bare`."""
+    with Kube(folder / "hub") as hub, Bare(hub) as hub.bare:
+        hub.bare.add_namespaces([HOME, *namespaces])
         yield hub
 
 
@@ -43,42 +39,6 @@ def teams(count, prefix="team"):
 def add_source(hub, name, targets, data=FIRST, annotations=None):
     annotations = {"mirrorplane.io/target-namespaces": targets} | (annotations or {})
     hub.secret(HOME, name, data, labels={"mirrorplane.io/enabled": "true"}, annotations=annotations)
-
-
-class Bare:
-    """The standard library's HTTP client on 16 threads, as mirrorplane's user. It reads and checks nothing."""
-
-    def __init__(self, hub):
-        self._hub, self._local = hub, threading.local()
-        self._tls = ssl.create_default_context(cafile=hub.authority.certificate)
-        self._headers = {"Authorization": f"Bearer {hub.tokens[PRODUCT]}", "Content-Type": "application/json"}
-        self._pool = ThreadPoolExecutor(16)
-
-    def add_namespaces(self, names):
-        self._all(("POST", NAMESPACE.path(), {"metadata": {"name": name}}) for name in names)
-
-    def write(self, method, names, namespaces, data=None):
-        """POST, PUT or DELETE a Secret of each name in each namespace."""
-        self._all(
-            (
-                method,
-                SECRET.path(namespace, "" if method == "POST" else name),
-                data and {"metadata": {"name": name}, "data": encoded(data)},
-            )
-            for name in names
-            for namespace in namespaces
-        )
-
-    def _all(self, requests):
-        list(self._pool.map(self._send, *zip(*requests, strict=True)))
-
-    def _send(self, method, path, body):
-        if not hasattr(self._local, "connection"):
-            self._local.connection = http.client.HTTPSConnection("127.0.0.1", self._hub.port, context=self._tls)
-        self._local.connection.request(method, path, body and orjson.dumps(body), self._headers)
-        reply = self._local.connection.getresponse()
-        answer = reply.read()
-        assert reply.status < 300, answer
 
 
 class Stopwatch:
@@ -116,13 +76,13 @@ def seconds_of(action, *arguments):
 
 
 def usage(process):
-    """CPU seconds and proportional MiB of a process and its children."""
+    """CPU seconds and resident MiB of a process and its children."""
     pid = process.child.pid
     folders = [
         Path("/proc", each) for each in (str(pid), *Path(f"/proc/{pid}/task/{pid}/children").read_text().split())
     ]
     ticks = sum(int(n) for folder in folders for n in (folder / "stat").read_text().rpartition(")")[2].split()[11:13])
-    kib = sum(int((folder / "smaps_rollup").read_text().partition("Pss:")[2].split()[0]) for folder in folders)
+    kib = sum(int((folder / "smaps_rollup").read_text().partition("Rss:")[2].split()[0]) for folder in folders)
     return ticks / os.sysconf("SC_CLK_TCK"), kib / 1024
 
 

@@ -16,7 +16,7 @@ from tests.support.kube import Kube
 from tests.support.plane import Plane
 from tests.support.waiting import eventually
 
-WATCHES_PER_SEED, IDLE_SECONDS = 5, 30
+WATCHES_PER_SEED, IDLE_SECONDS = 5, 20
 
 
 def pretend_imported(plane, seed, names):
@@ -30,7 +30,7 @@ def pretend_imported(plane, seed, names):
     from seeds.watches import ReleaseObjects
 
     plane.hub.namespaces(SYSTEM_NAMESPACE)
-    data = Credentials(seed.url, seed.authority.certificate.read_text(), seed.tokens[PRODUCT]).as_data()
+    data = Credentials(seed.url, seed.authority.certificate.read_text(), seed.tokens[PRODUCT]).secret_data()
     scopes = [Scope(CONFIG_MAP, selector=label) for label in rig.teams(WATCHES_PER_SEED - 1)]
     for name in names:
         kept = plane.hub.create(SECRET, *kept_place(name), data=data)
@@ -53,15 +53,17 @@ def report_rest(when, plane):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=1000)
+    parser.add_argument("--seeds", type=int, default=500)
     count = parser.parse_args().seeds
     with rig.scratch() as folder, rig.hub_with(folder, []) as hub, Kube(folder / "seed") as seed:
         with Plane(hub, folder) as plane:
             assert plane.token
         pretend_imported(plane, seed, rig.teams(count, "seed"))
         connected, failed = (partial(all_watches_are, plane, count, state) for state in ("= ''", "!= ''"))
+        started = time.monotonic()
         with plane:
-            print(f"{count} seeds connect in {rig.seconds_of(connected):.0f} s")
+            connected()
+            print(f"{count} seeds are connected {time.monotonic() - started:.0f} s after the start")
             report_rest("at rest", plane)
             seed.stop_api_server()
             print(f"all go away, which is known in {rig.seconds_of(failed):.0f} s")

@@ -14,7 +14,7 @@ class MirrorsConfig(AppConfig):
             reconcilers=[catalog.RECONCILER, kinds.RECONCILER, sources.RECONCILER, fan_outs.RECONCILER],
             subscriptions=[watches.Apis, watches.Sources, watches.Mirrors],
             on_start=waking.kinds,
-            on_resync=waking.resync,
+            on_resync=waking.everything,
         )
         console.register(documents=documents.MirrorDocuments(), report=report.report)
         signals.cluster_changed.connect(waking.for_cluster)

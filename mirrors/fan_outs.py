@@ -5,6 +5,7 @@ from functools import partial
 
 from django.utils import timezone
 
+from controlplane.clusters.connections import requests_per_second
 from controlplane.clusters.models import Cluster, Departure
 from controlplane.clusters.namespaces import Namespaces, live_namespaces, stored_namespaces
 from controlplane.clusters.signals import cluster_changed
@@ -33,6 +34,8 @@ from mirrors.watches import Mirrors, Sources
 # How long the watcher gets to catch up when a live read shows that the database trails the cluster.
 _CATCH_UP = timedelta(seconds=1)
 _PASSES_PER_CLUSTER = 4
+# Half as many are 4% slower, and twice as many no faster.
+_WRITERS = 16
 
 
 def reconcile(fan_out: FanOut, claim: Claim) -> Outcome:
@@ -92,21 +95,34 @@ def _fan_out(fan_out: FanOut, claim: Claim, ledger: Ledger, demand: Demand, focu
         if step.is_new or step.act in (Act.NOTE, Act.FORGET)
     )
     steps = [step for step in plan.steps if step.act not in (Act.NOTE, Act.FORGET)]
-    finished = carry_out(steps, partial(_run, fan_out, job), ledger.save, claim.should_yield)
+    finished = carry_out(
+        steps,
+        partial(_run, fan_out, job),
+        ledger.save,
+        lambda: bool(job.rests) or claim.should_yield(),
+        _writers(cluster),
+    )
     if steps and cluster.failures and cluster.record_success():
         cluster_changed.send(Cluster, cluster=cluster)
-    if not finished:
-        return Again()
+    if job.rests or not finished:
+        return Again(timedelta(seconds=max(job.rests, default=0)))
     is_whole = job.planner.intent.mode is Mode.MIRROR and not namespaces_trail
-    fan_out.update(digest=reading.digest, error="", **(focus.bookmark if is_whole else {}))
-    if fan_out.news_at:
-        FanOut.objects.filter(pk=fan_out.pk, news_at=fan_out.news_at).update(news_at=None)
+    with claim.writing():
+        fan_out.update(digest=reading.digest, error="", **(focus.bookmark if is_whole else {}))
+        if fan_out.news_at:
+            FanOut.objects.filter(pk=fan_out.pk, news_at=fan_out.news_at).update(news_at=None)
     if namespaces_trail:
         return Again(_CATCH_UP)
     retries = [
         record.retry_at for record in ledger.records.values() if record.retry_at and record.retry_at > job.planner.now
     ]
     return Again(min(retries)) if retries else Done()
+
+
+def _writers(cluster: Cluster) -> int:
+    """Each writer books a turn of a limited cluster ahead. Together, they must not keep others waiting for long."""
+    rate = requests_per_second(cluster.name)
+    return min(max(1, rate // _PASSES_PER_CLUSTER), _WRITERS) if rate else _WRITERS
 
 
 def _intent_for(cluster: Cluster, intent: Intent) -> Intent:

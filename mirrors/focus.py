@@ -1,13 +1,15 @@
 """Which namespaces a pass looks at, so that a new namespace or a drifted mirror costs the same among any number.
 
 A finished pass leaves a bookmark. While all that it rested on is unchanged, a mirror that it left synced needs nothing,
-unless its namespace has changed or the watcher has put it in doubt.
+unless its namespace has changed or the watcher has put it in doubt. As a safety net, no bookmark outlasts a resync.
 """
 
 import hashlib
+import time
 from collections.abc import Iterable
 
 import orjson
+from django.conf import settings
 from django.db.models import Exists, F, OuterRef, Q
 
 from controlplane.clusters.namespaces import changed_namespaces, latest_change
@@ -23,7 +25,8 @@ class Focus:
     def __init__(self, fan_out: FanOut, policies: Iterable[MirrorPolicy], pullers: Iterable[Place]) -> None:
         self._fan_out, cluster = fan_out, fan_out.cluster
         self._pulling = {place.namespace for place in pullers}
-        grounds = [fan_out.generation, cluster.labels, cluster.departure, [row.manifest["spec"] for row in policies]]
+        period = time.time() // settings.RESYNC_PERIOD.total_seconds()
+        grounds = [period, fan_out.generation, cluster.labels, cluster.departure, [row.manifest for row in policies]]
         self._basis = hashlib.blake2b(orjson.dumps(grounds), digest_size=16).hexdigest()
         self._latest_change = latest_change(cluster)
         # None is all of them.

@@ -10,8 +10,6 @@ from controlplane.kube.objects import Place
 from mirrors.rules.plan import Step
 from mirrors.rules.records import Record
 
-# Half as many are 4% slower, and twice as many no faster.
-WRITERS = 16
 _LOOK_SECONDS = 0.05
 _SAVE_SECONDS = 0.25
 
@@ -23,6 +21,7 @@ def carry_out(
     run: Callable[[Step], Record | None],
     save: Callable[[Iterable[Result]], None],
     should_yield: Callable[[], bool],
+    at_once: int,
 ) -> bool:
     """Say whether all the steps were done. If one raises, no more start, and what was done is saved first.
 
@@ -41,8 +40,8 @@ def carry_out(
             stop.set()
             raise
 
-    with ThreadPoolExecutor(WRITERS, "writer") as pool:
-        writers = [pool.submit(work) for _ in steps[:WRITERS]]
+    with ThreadPoolExecutor(at_once, "writer") as pool:
+        writers = [pool.submit(work) for _ in steps[:at_once]]
         try:
             busy, saved_at = True, time.monotonic()
             while busy:

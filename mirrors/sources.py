@@ -1,5 +1,7 @@
 """Reconciling a source: its finalizer, which clusters it reaches, and what it is told. `fan_outs` does the copying."""
 
+from datetime import timedelta
+
 from django.db.models import Exists, OuterRef
 from django.utils import timezone
 
@@ -41,7 +43,7 @@ def reconcile(source: Source, claim: Claim) -> Outcome:
         summary = status.refresh(source)
         if original:
             original.announce(summary)
-        return Retry(source.trouble)
+        return Retry(source.trouble, timedelta(seconds=error.retry_after if isinstance(error, ApiError) else 0))
 
 
 RECONCILER = Reconciler(Source, reconcile, reads=[Sources], related=["kind", "declaration"])

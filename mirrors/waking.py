@@ -31,12 +31,6 @@ def everything() -> None:
     mark_due(FanOut.objects.all())
 
 
-def resync() -> None:
-    """As a safety net, it trusts no bookmark."""
-    FanOut.objects.update(basis="")
-    everything()
-
-
 def for_policies() -> None:
     catalog()
     mark_due(FanOut.objects.all())

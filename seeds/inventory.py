@@ -88,7 +88,8 @@ class Inventory:
 
     @cached_property
     def _rendered(self) -> dict[tuple[Kind, Place], Object]:
-        return located(self._client, self._release, (row.served for row in self._rows))
+        found = (row.served for row in self._rows if row.doubts == row.doubts_settled)
+        return located(self._client, self._release, found)
 
     def _examine(self, row: ReleaseObject) -> str:
         """A row that has drifted stays in doubt, until Helm has put it right."""

@@ -36,6 +36,7 @@ class Claim:
         self.row = row
         self.guard = Guard(reconciler.reads)
         self.stopping = False
+        # Whether it was asked to make way for others, which marks it as long work.
         self.yielded = False
         self._turn = 0.0
         self._watches: set[Watch] | None = None
@@ -96,12 +97,12 @@ class Claim:
         """Whether long work should end now with `Again`: for news of its own row, others in its lane, or time."""
         elapsed = time.monotonic() - self._started
         self._turn = self._turn or _TURN * elapsed
+        if self.stopping or leases.is_due(self.row):
+            return True
         self.yielded = (
-            self.stopping
-            or elapsed > self._allowance / 2
+            elapsed > self._allowance / 2
             or self._traffic.are_wanted(self._lanes, by_long_work=False)
             or (elapsed > self._turn and self._traffic.are_wanted(self._lanes, by_long_work=True))
-            or leases.is_due(self.row)
         )
         return self.yielded
 

@@ -23,6 +23,7 @@ class Retry:
     """It failed, and may work later. Raising a `Problem` means the same."""
 
     error: str
+    at_least: timedelta = timedelta(0)
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ def schedule(outcome: Outcome, failures: int, now: datetime) -> Schedule:
             return Schedule(None)
         case Again(when):
             return Schedule(when if isinstance(when, datetime) else now + when)
-        case Retry(error):
-            return Schedule(now + wait_after(failures + 1), failures + 1, error)
+        case Retry(error, at_least):
+            return Schedule(now + max(at_least, wait_after(failures + 1)), failures + 1, error)
         case Stop(error):
             return Schedule(None, failures + 1, error)

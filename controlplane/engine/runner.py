@@ -1,6 +1,7 @@
 """Running one reconcile, from its claim to its next due time."""
 
 import threading
+from datetime import timedelta
 
 import structlog
 from django.db import connection
@@ -13,6 +14,7 @@ from controlplane.engine.models import Reconciled
 from controlplane.engine.outcomes import Again, Done, Outcome, Retry, Stop
 from controlplane.engine.registry import Reconciler, registry
 from controlplane.errors import Problem
+from controlplane.kube.errors import ApiError
 
 _DEFAULT_WIDTH = 16
 
@@ -108,6 +110,8 @@ def _attempt(reconciler: Reconciler[Reconciled], claim: Claim) -> Outcome:
         outcome = reconciler.reconcile(row, claim)
     except LeaseLost:
         return Again()
+    except ApiError as error:
+        outcome = Retry(str(error), timedelta(seconds=error.retry_after))
     except (Problem, OutOfTime) as error:
         outcome = Retry(str(error))
     except outages.DATABASE_ERRORS as error:

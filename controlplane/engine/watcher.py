@@ -1,5 +1,6 @@
 """The watcher role: it runs the standing watches and those that rows ask for."""
 
+import sys
 import threading
 from collections.abc import Callable
 from functools import partial
@@ -20,6 +21,10 @@ from controlplane.kube.watch import Follower
 from controlplane.names import HUB
 
 _FOLLOW_SECONDS = 0.3
+# A thread that waits for Python's lock wakes once in each switch interval. When an outage ends thousands of watches at
+# once, those wakes would take all the CPU, and the thread that has the lock would get none.
+_SWITCH_SECONDS = sys.getswitchinterval()
+_MOST_WAKES_PER_SECOND = 25_000
 # Requests are added and deleted but never edited, so two numbers show any change. The ORM would triple the cost.
 _FINGERPRINT = f"SELECT COUNT(*), SUM(id) FROM {WatchRequest._meta.db_table}"
 
@@ -105,6 +110,7 @@ class Watcher:
             self._requests_seen = fingerprint
 
     def _run_only(self, watches: set[Watch]) -> None:
+        sys.setswitchinterval(max(_SWITCH_SECONDS, len(watches) / _MOST_WAKES_PER_SECOND))
         for watch in watches - self._running.keys():
             listener = self._dispatchers[watch.subscription].listener(watch)
             connect = partial(_connect, watch.cluster)

@@ -33,6 +33,7 @@ _TIMEOUT = urllib3.Timeout(connect=5, read=SERVER_TIMEOUT + 3)
 _TRIES_WHEN_THROTTLED = 4
 # A request that is told to wait longer fails, and frees its thread.
 _LONGEST_RETRY_AFTER = 30
+_LONGEST_REST = 3600
 _NO_RETRIES = urllib3.Retry(False, redirect=False)
 # The client's token hook scans the environment on every call.
 _KEEP_AUTHORIZATION = 5
@@ -224,10 +225,11 @@ def _decoded(reply: urllib3.BaseHTTPResponse, path: str) -> Object:
     except orjson.JSONDecodeError:
         body = None
     if not isinstance(body, dict):
-        raise ApiError(reply.status, {"message": f"the server answered {reply.status}, and not as Kubernetes does"})
-    if reply.status >= 300:
-        raise ApiError(reply.status, body, secret="/secrets" in path)
-    return body
+        body = {"message": f"the server answered {reply.status}, and not as Kubernetes does"}
+    elif reply.status < 300:
+        return body
+    wait = min(max(1, _retry_after(reply)), _LONGEST_REST) if reply.status == 429 else 0
+    raise ApiError(reply.status, body, secret="/secrets" in path, retry_after=wait)
 
 
 def _diagnose(error: Exception) -> tuple[Cause, str]:

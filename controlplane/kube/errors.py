@@ -36,8 +36,10 @@ class Unreachable(KubeError):
 class ApiError(KubeError):
     """The API server answered, and said no."""
 
-    def __init__(self, code: int, status: Object, *, secret: bool = False) -> None:
+    def __init__(self, code: int, status: Object, *, secret: bool = False, retry_after: float = 0) -> None:
         self.code = code
+        # For a 429, the seconds for which the server wants to be left alone.
+        self.retry_after = retry_after
         self.reason: str = status.get("reason", "")
         self.details: Object = status.get("details") or {}
         message = status.get("message") or f"the API server answered {code}"

@@ -78,11 +78,12 @@ class Follower(threading.Thread):
     def run(self) -> None:
         wait = _FIRST_WAIT
         while not self._stopped.is_set():
-            started, longest = time.monotonic(), _LONGEST_WAIT
+            started, longest, least = time.monotonic(), _LONGEST_WAIT, 0.0
             try:
                 self._follow()
             except ApiError as error:
                 if error.code != 410:
+                    least = error.retry_after
                     longest = _LONGEST_WAIT_WHEN_REFUSED if error.code in (403, 404) else longest
                     self._listener.failed(error)
             except Problem as error:
@@ -91,7 +92,7 @@ class Follower(threading.Thread):
                 log.exception("a watch broke", scope=str(self._scope))
                 self._listener.failed(Problem(f"the watch broke with {type(error).__name__}; see the log"))
             wait = _FIRST_WAIT if time.monotonic() - started > _LONGEST_WAIT else min(wait * 2, longest)
-            self._stopped.wait(wait * random.uniform(0.8, 1))
+            self._stopped.wait(max(least, wait * random.uniform(0.8, 1)))
 
     def _follow(self) -> None:
         present: set[Place] = set()

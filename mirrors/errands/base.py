@@ -1,7 +1,7 @@
 """What every errand can do: look at its place, make sure of its source, and turn a refusal into a failed record."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from django.utils import timezone
@@ -39,6 +39,8 @@ class Job:
     claimant: Claimant
     # Places that another source had first and still wants, with that source.
     reserved: Mapping[Place, Place]
+    # The seconds that the cluster has asked for in 429s that outlasted their retries. Any of them ends the pass.
+    rests: list[float] = field(default_factory=list)
 
 
 class Errand:
@@ -52,6 +54,8 @@ class Errand:
         try:
             return self.attempt()
         except (ApiError, Failure) as error:
+            if isinstance(error, ApiError) and error.retry_after:
+                self.job.rests.append(error.retry_after)
             return self.record.failed(self.explain(error), timezone.now(), self.job.planner.generation)
 
     def attempt(self) -> Record | None:

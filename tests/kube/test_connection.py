@@ -63,9 +63,9 @@ def waits(monkeypatch):
 
 def test_retry_after_is_waited_out_unless_it_is_very_long(answering, waits):
     answering((429, b"{}", "20"), (429, b"{}", "soon"), (200, b"{}")).request("GET", "/")
-    with pytest.raises(ApiError, match="429"):
-        answering((429, b"{}", "600")).request("GET", "/")
-    assert waits == [20, 1]
+    with pytest.raises(ApiError, match="429") as caught:
+        answering((429, b"a proxy's page", "600")).request("GET", "/")
+    assert (waits, caught.value.retry_after) == ([20, 1], 600)
 
 
 def test_each_try_waits_its_turn_and_is_checked_after_that(answering, waits):

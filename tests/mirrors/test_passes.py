@@ -1,5 +1,8 @@
 """What a pass looks at, and what it costs. Reconcilers run in this process, and the tests stand in for the watcher."""
 
+import time
+from datetime import timedelta
+
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
@@ -12,9 +15,11 @@ from controlplane.engine import queue
 from controlplane.engine.claims import Claim
 from controlplane.engine.runner import runner
 from controlplane.engine.watches import Change
+from controlplane.kube.client import Client
+from controlplane.kube.errors import ApiError
 from controlplane.kube.objects import NAMESPACE, SECRET
 from controlplane.kube.watch import Sighting
-from mirrors import ledger, parallel, waking
+from mirrors import fan_outs, ledger, parallel, waking
 from mirrors.models import FanOut, Kind, Mirror, MirrorPolicy, Source
 from tests.mirrors.scene import ENABLED, ours
 from tests.support.kube import encoded
@@ -52,7 +57,8 @@ class Stage:
 
 
 @pytest.fixture
-def stage(hub_in_process, prefix, monkeypatch):
+def stage(hub_in_process, prefix, monkeypatch, settings):
+    settings.RESYNC_PERIOD = timedelta(days=100_000)
     monkeypatch.setattr(queue, "wake", lambda keys: None)
     verified_hub()
     Cluster.objects.update(synced=True)
@@ -116,7 +122,7 @@ def test_a_change_that_is_undone_halfway_through_its_pass_is_undone_everywhere(s
     stage.settle()
     stage.edit("2")
     with monkeypatch.context() as hurried:
-        hurried.setattr(parallel, "WRITERS", 1)
+        hurried.setattr(fan_outs, "_WRITERS", 1)
         hurried.setattr(parallel, "_LOOK_SECONDS", 0.001)
         hurried.setattr(Claim, "should_yield", lambda _: True)
         queue.mark_due(FanOut.objects.get())
@@ -142,8 +148,24 @@ def test_a_namespace_that_has_left_the_database_is_looked_at(stage, hub, loaded)
     assert (loaded[0], stage.values()) == (1, ["1"] * 3)  # The live namespace spares its mirror.
 
 
-def test_only_a_resync_looks_at_everything_again(stage, loaded):
-    for occasion in (waking.everything, waking.resync):
-        occasion()
+def test_everything_is_looked_at_again_once_in_each_resync_period(stage, loaded, settings):
+    for period in (settings.RESYNC_PERIOD, timedelta(seconds=1)):
+        settings.RESYNC_PERIOD = period
+        waking.everything()
         stage.settle()
     assert loaded == [0, 3]
+
+
+def test_a_cluster_that_asks_for_a_long_rest_gets_it(stage, monkeypatch, settings):
+    def refuse(*_):
+        time.sleep(0.01)
+        raise ApiError(429, {"message": "too many requests"}, retry_after=600)
+
+    settings.REQUESTS_PER_SECOND = {"": 4}  # One writer.
+    stage.add(100)
+    monkeypatch.setattr(Client, "create", refuse)
+    stage.settle()
+
+    assert 0 < Mirror.objects.filter(state="failed").count() < 100
+    assert FanOut.objects.get().due_at > timezone.now() + timedelta(minutes=5)
+    assert "too many requests" in Source.objects.get().reason
