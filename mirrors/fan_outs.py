@@ -34,7 +34,7 @@ from mirrors.watches import Mirrors, Sources
 # How long the watcher gets to catch up when a live read shows that the database trails the cluster.
 _CATCH_UP = timedelta(seconds=1)
 _PASSES_PER_CLUSTER = 4
-# Half as many are 4% slower, and twice as many no faster.
+# For all passes on one cluster. Half as many are 4% slower, and twice as many no faster.
 _WRITERS = 16
 
 
@@ -100,7 +100,7 @@ def _fan_out(fan_out: FanOut, claim: Claim, ledger: Ledger, demand: Demand, focu
         partial(_run, fan_out, job),
         ledger.save,
         lambda: bool(job.rests) or claim.should_yield(),
-        _writers(cluster),
+        _writers(cluster, claim),
     )
     if steps and cluster.failures and cluster.record_success():
         cluster_changed.send(Cluster, cluster=cluster)
@@ -119,10 +119,10 @@ def _fan_out(fan_out: FanOut, claim: Claim, ledger: Ledger, demand: Demand, focu
     return Again(min(retries)) if retries else Done()
 
 
-def _writers(cluster: Cluster) -> int:
-    """Each writer books a turn of a limited cluster ahead. Together, they must not keep others waiting for long."""
-    rate = requests_per_second(cluster.name)
-    return min(max(1, rate // _PASSES_PER_CLUSTER), _WRITERS) if rate else _WRITERS
+def _writers(cluster: Cluster, claim: Claim) -> int:
+    """All other work waits behind them: for the processor, and for their turns at a cluster with a limited rate."""
+    rate, share = requests_per_second(cluster.name), _WRITERS // claim.crowd
+    return max(1, min(rate // _PASSES_PER_CLUSTER, share) if rate else share)
 
 
 def _intent_for(cluster: Cluster, intent: Intent) -> Intent:

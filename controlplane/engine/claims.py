@@ -49,6 +49,11 @@ class Claim:
     def seconds_left(self) -> float:
         return self._started + self._allowance - time.monotonic()
 
+    @property
+    def crowd(self) -> int:
+        """How many share its lane just now, itself included."""
+        return self._traffic.crowd(self._lanes)
+
     def cluster(self, name: str = HUB) -> Client:
         """A client whose reads must be watched, and which stops working when this claim ends."""
         return _ClaimedClient(self, name)

@@ -50,6 +50,11 @@ class Lanes:
                         self._waiting[lane, is_long] = queue  # Now behind the lane's other queue.
         return list(chosen.values())
 
+    def crowd(self, lanes: Sequence[Lane]) -> int:
+        """How many run in the busiest of these."""
+        with self._lock:
+            return max(self._running[lane] for lane in lanes)
+
     def is_queued(self, key: str) -> bool:
         """Whether it already waits for a lane that is full, and so is sure of its turn."""
         with self._lock:
