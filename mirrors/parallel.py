@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 
 from controlplane.kube.objects import Place
+from controlplane.threads import wait_for_turns
 from mirrors.rules.plan import Step
 from mirrors.rules.records import Record
 
@@ -40,7 +41,7 @@ def carry_out(
             stop.set()
             raise
 
-    with ThreadPoolExecutor(at_once, "writer") as pool:
+    with ThreadPoolExecutor(at_once, "writer", wait_for_turns) as pool:
         writers = [pool.submit(work) for _ in steps[:at_once]]
         try:
             busy, saved_at = True, time.monotonic()

@@ -14,6 +14,7 @@ from controlplane.kube.client import METADATA, Client, Scope
 from controlplane.kube.connection import Connection, Stream
 from controlplane.kube.errors import ApiError
 from controlplane.kube.objects import Object, Place, annotations_of, is_terminating, labels_of, place_of, version_of
+from controlplane.threads import wait_for_turns
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _FIRST_WAIT = 0.25
@@ -76,6 +77,7 @@ class Follower(threading.Thread):
             stream.interrupt()
 
     def run(self) -> None:
+        wait_for_turns()
         wait = _FIRST_WAIT
         while not self._stopped.is_set():
             started, longest, least = time.monotonic(), _LONGEST_WAIT, 0.0

@@ -1,0 +1,15 @@
+"""Keeping busy threads from interrupting each other."""
+
+import contextlib
+import os
+import sys
+
+
+def wait_for_turns() -> None:
+    """From now on, bytes that arrive for this thread don't take the processor from whoever has it.
+
+    It would only find Python's lock held, and go back to sleep. In a fan-out, that is half of all context switches.
+    """
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):  # Some sandboxes forbid it, and then it is merely slower.
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
