@@ -104,7 +104,8 @@ def test_one_change_takes_few_queries(stage, monkeypatch, django_assert_max_num_
     monkeypatch.setattr(parallel, "_LOOK_SECONDS", 60)
     stage.edit("2")
     queue.mark_due(stage.source)
-    with django_assert_max_num_queries(55):
+    most = 51 if connection.vendor == "postgresql" else 50  # Only there does `outwait` take a query.
+    with django_assert_max_num_queries(most):
         stage.settle()
     assert stage.values() == ["2"] * 3
 
