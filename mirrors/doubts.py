@@ -74,9 +74,8 @@ def _rebuild(cluster: str, kind: Kind, origin: Place, places: list[Place]) -> No
     if not Cluster.objects.filter(name=cluster).exists():
         return
     # The locks keep rows that are just retiring from going away under the new ones.
-    sources, fan_outs = Source.objects.select_for_update(), FanOut.objects.select_for_update()
-    source, _ = sources.get_or_create(kind=kind, **origin._asdict(), defaults={"known": False})
-    fan_out, _ = fan_outs.get_or_create(source=source, cluster_id=cluster)
+    source = Source.locked_at(kind, origin)
+    fan_out, _ = FanOut.objects.select_for_update().get_or_create(source=source, cluster_id=cluster)
     mark_due(source)
     mark_due(fan_out)
     mirrors = [Mirror(fan_out=fan_out, **place._asdict(), found=True, doubts=1) for place in places]

@@ -108,10 +108,15 @@ class Source(Reconciled):
 
     @staticmethod
     def locked(ref: SourceRef) -> "Source":
-        """The row that a document names, made if need be. The lock keeps one that is just retiring from going away."""
+        """The row that a document names, made if need be."""
         kind, _ = Kind.objects.get_or_create(identity=ref.kind.identity, defaults={"name": str(ref.kind)})
+        return Source.locked_at(kind, ref.place)
+
+    @staticmethod
+    def locked_at(kind: Kind, place: Place) -> "Source":
+        """The row at a place, made if need be. The lock keeps one that is just retiring from going away."""
         rows = Source.objects.select_for_update()
-        return rows.get_or_create(kind=kind, **ref.place._asdict(), defaults={"known": False})[0]
+        return rows.get_or_create(kind=kind, **place._asdict(), defaults={"known": False})[0]
 
 
 class Pull(models.Model):
