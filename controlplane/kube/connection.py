@@ -5,10 +5,12 @@ are used.
 """
 
 import contextlib
+import contextvars
 import socket
 import ssl
 import time
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from urllib.parse import urlencode, urlsplit
 
 import orjson
@@ -18,18 +20,28 @@ from urllib3 import exceptions as transport
 from urllib3.util.ssltransport import SSLTransport
 
 from controlplane.kube.errors import ApiError, Cause, Unreachable
+from controlplane.kube.exchange import keep_waiting
 from controlplane.kube.identity import Identity, IdentityCache
 from controlplane.kube.objects import Object
 from controlplane.kube.pools import Pool
 from controlplane.kube.proxy import Proxy
 from controlplane.kube.rate_limit import RateLimiter
+from controlplane.kube.waiting import Liveness
 
 JSON = "application/json"
 FIELD_MANAGER = "mirrorplane"
 
-# Above an admission webhook's default of 10 s. The server gives up before the client does. So a slow write comes back
-# as an error about that object, and only a server that says nothing at all counts as unreachable.
-SERVER_TIMEOUT = 15
+# The seconds that the server may take: its own most for a write and for a list, and less for reading one object, which
+# no admission webhook can slow down. The server gives up before the client does. So a slow write comes back as an error
+# about that object, and only a server that says nothing at all counts as unreachable.
+WRITE_TIMEOUT, LIST_TIMEOUT, SERVER_TIMEOUT = 34, 60, 15
+_GRACE = 3
+# After each silence of this many seconds the server is probed. So a frozen server is noticed after the sum of the two.
+SILENCE = 2.0
+PROBE_TIMEOUT = 13.0
+_CONNECT_TIMEOUT = 5
+# The server may queue a watch for 15 s before it starts to answer.
+_WATCH_TIMEOUT = urllib3.Timeout(connect=_CONNECT_TIMEOUT, read=SERVER_TIMEOUT + _GRACE)
 _TRIES_WHEN_THROTTLED = 4
 # A request that is told to wait longer fails, and frees its thread.
 _LONGEST_RETRY_AFTER = 30
@@ -51,13 +63,16 @@ class Connection:
     """Safe to share between threads. Every request has a deadline, and fails as `Unreachable` or `ApiError`."""
 
     def __init__(
-        self, configuration: Configuration, tls: ssl.SSLContext | None = None, read_timeout: float = SERVER_TIMEOUT + 3
+        self, configuration: Configuration, tls: ssl.SSLContext | None = None, read_timeout: float = LIST_TIMEOUT + _GRACE
     ) -> None:
         self.server: str = configuration.host
         self.rate_limiter: RateLimiter | None = None
         self._configuration = configuration
-        self._timeout = urllib3.Timeout(connect=5, read=read_timeout)
+        self._read_timeout = read_timeout
+        self._timeout = urllib3.Timeout(connect=_CONNECT_TIMEOUT, read=min(SILENCE, read_timeout))
+        self._liveness = Liveness(self._answers, SILENCE)
         self._prefix = urlsplit(self.server).path.rstrip("/")
+        self._headers = {"Host": urllib3.util.parse_url(self.server).netloc or "", "User-Agent": FIELD_MANAGER}
         self._tls = tls
         if isinstance(configuration, ClusterConfiguration):
             self._identities = configuration.identities
@@ -77,16 +92,17 @@ class Connection:
         check: Callable[[], None] | None = None,
     ) -> Object:
         """`check` is called after any wait and just before each try, and may raise."""
-        target = f"{path}?{urlencode(query) + '&' if query else ''}timeout={SERVER_TIMEOUT}s"
+        seconds = WRITE_TIMEOUT if method != "GET" else LIST_TIMEOUT if query else SERVER_TIMEOUT
+        target = f"{path}?{urlencode(query) + '&' if query else ''}timeout={seconds}s"
         payload = None if body is None else orjson.dumps(body)
         with self._reaching():
-            reply = self._send(method, target, payload, {"Accept": accept, "Content-Type": content_type}, check)
+            reply = self._send(method, target, payload, {"Accept": accept, "Content-Type": content_type}, check, seconds)
             return _decoded(reply, path)
 
     def stream(self, path: str, query: Query, accept: str, silence: float) -> "Stream":
         """Open a watch. It ends by itself after `silence` seconds without a byte."""
         with self._reaching():
-            reply = self._send("GET", f"{path}?{urlencode(query)}", None, {"Accept": accept}, None, preload=False)
+            reply = self._send("GET", f"{path}?{urlencode(query)}", None, {"Accept": accept}, None, None)
             if reply.status != 200:
                 _decoded(reply, path)
             if reply.connection and reply.connection.sock:  # type: ignore[attr-defined]
@@ -104,14 +120,20 @@ class Connection:
         body: bytes | None,
         headers: dict[str, str],
         check: Callable[[], None] | None,
-        preload: bool = True,
+        seconds: float | None,
     ) -> urllib3.BaseHTTPResponse:
+        """`seconds` is how long the server may take. A watch has none, and its body is left unread."""
+
         def attempt(identity: Identity) -> urllib3.BaseHTTPResponse:
             if self.rate_limiter:
                 time.sleep(self.rate_limiter.reserve())
             if check:
                 check()
-            return self._open(identity, method, target, body, headers, self._timeout, preload)
+            if not seconds:
+                return self._open(identity, method, target, body, headers, _WATCH_TIMEOUT, preload=False)
+            deadline = time.monotonic() + min(seconds + _GRACE, self._read_timeout)
+            keep_waiting.set(partial(self._liveness.is_worth_waiting, deadline))
+            return self._open(identity, method, target, body, headers, self._timeout)
 
         def once() -> urllib3.BaseHTTPResponse:
             reply = attempt(identity := self._identities.current())
@@ -135,6 +157,15 @@ class Connection:
             reply = once()
         return reply
 
+    def _answers(self) -> bool:
+        """Any answer will do. The probe takes an idle socket if there is one, which shows if those have gone dead."""
+        probe = partial(self._open, self._identities.last, "GET", "/livez", None, {}, urllib3.Timeout(PROBE_TIMEOUT))
+        try:
+            contextvars.Context().run(probe)  # In a new context, `keep_waiting` says no.
+        except transport.HTTPError as error:
+            return isinstance(error, transport.ProtocolError)  # The server closed that socket, so it is not frozen.
+        return True
+
     def _open(
         self,
         identity: Identity,
@@ -143,7 +174,7 @@ class Connection:
         body: bytes | None,
         headers: dict[str, str],
         timeout: urllib3.Timeout,
-        preload: bool,
+        preload: bool = True,
     ) -> urllib3.BaseHTTPResponse:
         if (pool := self._pool).certificate != identity.certificate:
             pool = self._pool = Pool(self._configuration, self._tls, identity.certificate)
@@ -152,7 +183,7 @@ class Connection:
             method,
             self._prefix + target,
             body,
-            {"User-Agent": FIELD_MANAGER, **authorization, **headers},
+            {**self._headers, **authorization, **headers},
             retries=_NO_RETRIES,
             redirect=False,
             assert_same_host=False,

@@ -38,6 +38,11 @@ class IdentityCache:
         self._paused_until = -math.inf
         self._failure = ""
 
+    @property
+    def last(self) -> Identity:
+        """Without a reload, and so without a wait."""
+        return self._identity
+
     def current(self) -> Identity:
         identity = self._identity
         if time.time() >= identity.expires:

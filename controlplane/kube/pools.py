@@ -1,6 +1,7 @@
 """The sockets to one API server, which are direct or go through a proxy."""
 
 import copy
+import functools
 import socket
 import ssl
 from typing import Any
@@ -8,39 +9,20 @@ from typing import Any
 import urllib3
 from kubernetes.client import Configuration
 from kubernetes.client.rest import RESTClientObject
-from urllib3.connection import HTTPSConnection
 from urllib3.util import create_urllib3_context
 
+from controlplane.kube.exchange import ExchangingConnection
 from controlplane.kube.identity import use_certificate
 from controlplane.kube.proxy import Proxy
 
 _MOST_IDLE = 80
-_KEEPALIVE = {"TCP_KEEPIDLE": 15, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3}
+# A dead connection ends after 30 s, whether it is idle or its request was never acknowledged.
+_KEEPALIVE = {"TCP_KEEPIDLE": 15, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3, "TCP_USER_TIMEOUT": 30_000}
 _SOCKET_OPTIONS = [
     (socket.IPPROTO_TCP, socket.TCP_NODELAY, 1),
     (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
     *((socket.IPPROTO_TCP, getattr(socket, name), n) for name, n in _KEEPALIVE.items() if hasattr(socket, name)),
 ]
-
-
-class _Socket(HTTPSConnection):
-    """Sends a request's head and body as one piece, which saves each end a system call and a context switch."""
-
-    _parts: list[bytes] | None = None
-
-    def request(self, *arguments: Any, **options: Any) -> None:
-        self._parts = parts = list[bytes]()
-        try:
-            super().request(*arguments, **options)
-        finally:
-            self._parts = None
-        self.send(b"".join(parts))
-
-    def send(self, data: Any) -> None:
-        if self._parts is None:
-            super().send(data)
-        else:
-            self._parts.append(data)
 
 
 class Pool:
@@ -66,9 +48,14 @@ class Pool:
     def drop_idle(self) -> None:
         self._manager.clear()
         sockets = self._manager.connection_from_url(self._server)
-        if sockets.ConnectionCls is HTTPSConnection:
-            sockets.ConnectionCls = _Socket
+        sockets.ConnectionCls = _adapted(type(sockets).ConnectionCls)
         self.sockets = sockets
+
+
+@functools.cache
+def _adapted(usual: Any) -> Any:
+    """urllib3 has a class of connection each for plain HTTP, HTTPS and SOCKS."""
+    return type(usual.__name__, (ExchangingConnection, usual), {})
 
 
 def _presenting(certificate: str, configuration: Configuration) -> ssl.SSLContext:

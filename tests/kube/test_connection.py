@@ -1,5 +1,6 @@
 """Answers that a healthy API server doesn't give, from a local stand-in, and kubeconfigs as people save them."""
 
+import contextlib
 import json
 import socket
 import threading
@@ -112,4 +113,51 @@ def test_a_broken_kubeconfig_is_named_and_never_quoted(tmp_path, content):
     (file := tmp_path / "config").write_bytes(content)
     with pytest.raises(Problem, match=f"kubeconfig {file}: ") as caught:
         kubeconfig.from_files(str(file))
+    assert "hunter2" not in str(caught.value)
+
+
+@pytest.fixture
+def raw():
+    """Makes a connection to a server that sends these bytes on each socket, and then closes it."""
+
+    def serve(answer):
+        with contextlib.suppress(OSError):
+            while True:
+                with server.accept()[0] as peer:
+                    peer.recv(65536)
+                    peer.sendall(answer)
+
+    def connect(answer):
+        threading.Thread(target=serve, args=[answer], daemon=True).start()
+        return Connection(Configuration(f"http://127.0.0.1:{server.getsockname()[1]}"))
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        yield connect
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        b'HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n4\r\n{"a"\r\n3\r\n:1}\r\n0\r\n\r\n',
+        b'HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 OK\r\ncontent-length: 7\r\n\r\n{"a":1}',
+        b'HTTP/1.0 200 OK\r\n\r\n{"a":1}',
+    ],
+    ids=["in chunks", "after an interim reply", "ended by the socket"],
+)
+def test_a_reply_is_read_however_it_is_framed(raw, answer):
+    server = raw(answer)
+    assert [server.request("GET", "/") for _ in range(2)] == [{"a": 1}] * 2
+
+
+@pytest.mark.parametrize("answer", [b"", b"SSH-2.0-hunter2\r\n", b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n{}"])
+def test_a_reply_that_is_cut_short_or_is_not_http_is_never_taken_or_quoted(raw, answer):
+    with pytest.raises(Unreachable) as caught:
+        raw(answer).request("GET", "/")
+    assert (caught.value.cause, "hunter2" in str(caught.value)) == (Cause.BROKEN, False)
+
+
+def test_a_token_cannot_add_a_header(answering):
+    configuration = Configuration(answering((200, b"{}")).server, api_key={"BearerToken": "hunter2\r\nImpersonate-User: x"})
+    with pytest.raises(Unreachable, match="control character") as caught:
+        Connection(configuration).request("GET", "/")
     assert "hunter2" not in str(caught.value)

@@ -19,12 +19,15 @@ from controlplane.clusters.namespaces import Namespaces
 from controlplane.documents import applying, exporting
 from controlplane.engine.watching.handlers import Change
 from controlplane.engine.workqueue import queue
+from controlplane.engine.workqueue.result import Again
 from controlplane.engine.workqueue.runner import runner
+from controlplane.kube import connection as kube_connection
 from controlplane.kube.client import Client
 from controlplane.kube.errors import ApiError
 from controlplane.kube.objects import NAMESPACE, SECRET
 from controlplane.kube.watch import WatchEvent
 from mirrors.actions import MIRROR_ACTIONS, PAUSE, RESUME, SYNC
+from mirrors.controllers.fanout import reconcile as fan_outs
 from mirrors.controllers.rotation.step import deciding, lock_mirrors
 from mirrors.documents.kinds import PAUSES
 from mirrors.events import enqueue
@@ -36,6 +39,7 @@ from tests.console import world
 from tests.mirrors.objects import ENABLED, ours
 from tests.support.kube import encoded
 from tests.support.waiting import PATIENCE, eventually
+from tests.support.webhook import hanging_webhook
 
 pytestmark = [pytest.mark.django_db(transaction=True), pytest.mark.both_databases]
 
@@ -164,6 +168,45 @@ def test_a_change_that_is_undone_halfway_through_its_reconcile_is_undone_everywh
     stage.edit("1")
     stage.settle()
     assert set(stage.values()) == {"1"}
+
+
+def test_a_namespace_whose_webhooks_hang_holds_up_no_other_namespace_source_or_change(bare, hub, monkeypatch):
+    def work(key):
+        try:
+            runner.work(key)
+        finally:
+            connection.close()
+
+    def have_every_mirror(namespaces):
+        runner.renew_leases()
+        for model in (Source, FanOut):
+            for row in model.objects.filter(queue.claimable(timezone.now())):
+                pool.submit(work, row.key)
+        return Mirror.objects.filter(namespace__in=namespaces, state="synced").count() == len(names) * len(namespaces)
+
+    monkeypatch.setattr(kube_connection, "SILENCE", 1)
+    monkeypatch.setattr(fan_outs, "_WRITERS", 1)
+    monkeypatch.setattr(fan_outs, "_LATER", Again(timedelta(seconds=0.5)))
+    connections.hub.cache_clear()
+    bare.add(3)
+    slow, *others = bare.targets
+    names = ["s", *(f"s{number}" for number in range(8))]  # More than may run, and wait, at once.
+    for name in names[1:]:
+        hub.secret(bare.home, name, {"k": "1"}, labels=ENABLED, annotations=ours(target_namespaces=f"{bare.prefix}-*"))
+        queue.mark_due(Source.objects.create(kind=bare.source.kind, namespace=bare.home, name=name))
+
+    with ThreadPoolExecutor(12) as pool, hanging_webhook(hub, slow) as webhook:
+        eventually(lambda: have_every_mirror(others))
+        assert [len(hub.list(SECRET, namespace)) for namespace in bare.targets] == [0, 9, 9]
+        for name in names:
+            hub.patch(SECRET, bare.home, name, data=encoded({"k": "2"}))
+        queue.mark_due(Source.objects.all())
+        eventually(lambda: have_every_mirror(others) and {hub.data(others[1], name)["k"] for name in names} == {"2"})
+        assert not hub.list(SECRET, slow)
+        webhook.release()
+        eventually(lambda: have_every_mirror(bare.targets))
+    assert {hub.data(slow, name)["k"] for name in names} == {"2"}
+    assert not Mirror.objects.filter(failures__gt=0)
 
 
 @pytest.mark.parametrize("waited", [0, 60])

@@ -14,7 +14,7 @@ from controlplane.engine.models import Reconciled
 from controlplane.engine.watching.dynamic import set_watches, watches_of
 from controlplane.engine.watching.handlers import Subscription, Watch
 from controlplane.engine.watching.read_guard import ReadGuard
-from controlplane.engine.workqueue import leases
+from controlplane.engine.workqueue import leases, queue
 from controlplane.engine.workqueue.limits import ConcurrencyLimit, ConcurrencyLimiter
 from controlplane.kube.client import Client, Scope
 from controlplane.kube.objects import Object
@@ -48,7 +48,7 @@ class ReconcileContext:
         self,
         reconciler: _Reconciler,
         row: Reconciled,
-        limits: Sequence[ConcurrencyLimit],
+        limits: list[ConcurrencyLimit],
         limiter: ConcurrencyLimiter,
     ) -> None:
         self.row = row
@@ -76,6 +76,11 @@ class ReconcileContext:
     def concurrency(self) -> int:
         """How many reconciles run under this row's busiest concurrency limit just now, this reconcile included."""
         return self._limiter.concurrency(self._limits)
+
+    @property
+    def is_superseded(self) -> bool:
+        """Whether the row has become due again since this reconcile began, or the worker is stopping."""
+        return self.stopping or leases.is_due(self.row)
 
     def cluster(self, name: str = HUB) -> Client:
         """A client whose reads must be watched, and which stops working when the lease or the deadline ends."""
@@ -113,6 +118,14 @@ class ReconcileContext:
         finally:
             self._deadline_seconds -= max(0.0, seconds - (time.monotonic() - began))
 
+    def move_to(self, limits: list[ConcurrencyLimit]) -> bool:
+        """Go on under other concurrency limits, and let a row that waits for the present ones run. False if full."""
+        if limits != self._limits:
+            if not self._limiter.move(self._limits, limits):
+                return False
+            queue.notify_workers(self._limiter.turns())
+        return True
+
     def renew(self) -> bool:
         asked = time.monotonic()
         held = leases.renew(self.row)
@@ -139,7 +152,7 @@ class ReconcileContext:
         """
         elapsed = time.monotonic() - self._started
         self._turn = self._turn or _TURN_PER_SETUP * elapsed
-        if self.stopping or leases.is_due(self.row):
+        if self.is_superseded:
             return True
         self.yielded = (
             elapsed > self._deadline_seconds / 2

@@ -39,6 +39,16 @@ class ConcurrencyLimiter:
         with self._lock:
             self._running -= Counter(limits)
 
+    def move(self, held: list[ConcurrencyLimit], wanted: Sequence[ConcurrencyLimit]) -> bool:
+        """Trade the slots in `held` for slots under other limits, and update `held`, unless one of those is full."""
+        with self._lock:
+            if any(map(self._is_full, wanted)):
+                return False
+            self._running -= Counter(held)
+            self._running.update(wanted)
+            held[:] = wanted
+            return True
+
     def turns(self) -> list[str]:
         """For each limit that has a free slot, dequeue the key whose turn it is."""
         chosen: dict[ConcurrencyLimit, str] = {}

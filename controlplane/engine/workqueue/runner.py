@@ -57,7 +57,8 @@ class Runner:
             return None
         if not (waiting := leases.peek(reconciler.model, int(pk))):
             return None
-        limits = reconciler.limits(waiting) if reconciler.limits else [ConcurrencyLimit(label, _DEFAULT_WIDTH)]
+        # `ReconcileContext.move_to` may change this list.
+        limits = [*reconciler.limits(waiting)] if reconciler.limits else [ConcurrencyLimit(label, _DEFAULT_WIDTH)]
         if not self._limiter.enter(key, limits, is_long=key in self._long):
             return None
         try:

@@ -5,6 +5,7 @@ when a failed mirror's backoff ends, on a manual sync and at each resync. It wri
 Mirror rows, its own checkpoint and the source's state. No other code writes a mirror.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
@@ -29,6 +30,7 @@ from mirrors.controllers.fanout.inputs import PlanInput, condition_of, ownership
 from mirrors.controllers.fanout.operations import OperationContext, SourceChanged
 from mirrors.controllers.fanout.revisions import with_revisions
 from mirrors.controllers.fanout.scope import ReconcileScope
+from mirrors.controllers.fanout.slow import SlowNamespaces
 from mirrors.controllers.fanout.snapshot import read_source
 from mirrors.controllers.fanout.store import MirrorStore
 from mirrors.controllers.fanout.unavailable import mark_stale
@@ -47,6 +49,8 @@ from mirrors.rules.records import OTHERS, MirrorState, Ownership, Record
 
 # How long the watcher gets to catch up when a live read shows that the database trails the cluster.
 _CATCH_UP = timedelta(seconds=1)
+# For a reconcile that has left out its slow namespaces, because too many others wait for theirs.
+_LATER = Again(timedelta(seconds=5))
 _RECONCILES_PER_CLUSTER = 4
 # Writer threads, shared by all reconciles of one cluster. Half as many are 4% slower, and twice as many no faster.
 _WRITERS = 16
@@ -145,20 +149,14 @@ def _fan_out(
     )
     steps = [step for step in plan.steps if step.type not in ROW_STEPS]
     try:
-        finished = execute(
-            steps,
-            partial(_run, fan_out, op_context),
-            store.save,
-            lambda: bool(op_context.retry_delays) or context.should_yield(),
-            _writers(cluster, context),
-        )
+        again = _execute(fan_out, context, op_context, store, steps)
     finally:
         history.record_deletions(fan_out, op_context.planner.mode, op_context.deleted)
     workloads.enqueue_restarts(cluster, store.records.values())
-    if steps and cluster.failures and cluster.record_success():
+    if steps and again is not _LATER and cluster.failures and cluster.record_success():
         cluster_changed.send(Cluster, cluster=cluster)
-    if op_context.retry_delays or not finished:
-        return Again(timedelta(seconds=max(op_context.retry_delays, default=0)))
+    if again:
+        return again
     is_whole = op_context.planner.mode is Mode.MIRROR and not namespaces_trail
     carried_out = scope.checkpoint | {"payload_digest": snapshot.payload_digest} if is_whole else {}
     with context.writing():
@@ -173,6 +171,31 @@ def _fan_out(
         if record.retry_at and record.retry_at > op_context.planner.now
     ]
     return Again(min(retries)) if retries else Done()
+
+
+def _execute(
+    fan_out: FanOut, context: ReconcileContext, op_context: OperationContext, store: MirrorStore, steps: list[Step]
+) -> Again | None:
+    """Carry out the steps, those in slow namespaces last. If some are left, say when to go on."""
+
+    def should_yield() -> bool:
+        return bool(op_context.retry_delays) or context.should_yield()
+
+    def finishes(some: Sequence[Step]) -> bool:
+        run, at_once = partial(_run, fan_out, op_context), _writers(fan_out.cluster, context)
+        return execute(some, run, store.save, should_yield, at_once, namespaces.waits_for)
+
+    namespaces = SlowNamespaces(fan_out, context)
+    quick, slow = namespaces.split(steps)
+    finished = finishes(quick)
+    if finished and slow:
+        if not (op_context.retry_delays or namespaces.step_aside()):
+            return _LATER
+        finished = not (quick and should_yield()) and finishes(slow)
+    if op_context.retry_delays or not finished:
+        return Again(timedelta(seconds=max(op_context.retry_delays, default=0)))
+    namespaces.all_done()
+    return None
 
 
 def _drop_unwanted_restarts(plan_input: PlanInput, store: MirrorStore) -> None:

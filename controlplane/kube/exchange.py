@@ -1,0 +1,102 @@
+"""One request and its whole reply, on a socket that urllib3 has connected.
+
+The standard library reads headers with its email parser, which made HTTP a third of a fan-out's processor time. So
+llhttp reads the replies. Connecting, TLS, proxies and the streams of watches are still urllib3's.
+"""
+
+import http.client
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
+from typing import Any
+
+import httptools
+from urllib3.connection import HTTPConnection
+
+# Asked each time that this thread's read times out. If it says yes, the read goes on.
+keep_waiting: ContextVar[Callable[[], bool]] = ContextVar("keep_waiting", default=lambda: False)
+
+
+class Reply:
+    """As much of `urllib3.HTTPResponse` as a pool and `Connection` use. The parser calls the `on_` methods."""
+
+    version_string, length_remaining = "HTTP/1.1", 0
+
+    def __init__(self) -> None:
+        self.status = 0
+        self.headers: dict[str, str] = {}
+        self.is_complete = self.keeps_alive = False
+        self._parts: list[bytes] = []
+        self.parser = httptools.HttpResponseParser(self)
+
+    @property
+    def data(self) -> bytes:
+        return b"".join(self._parts)
+
+    @property
+    def ends_with_the_socket(self) -> bool:
+        return self.status >= 200 and not {"Content-Length", "Transfer-Encoding"} & self.headers.keys()
+
+    def drain_conn(self) -> None:
+        """The body has been read already."""
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        self.headers[name.decode("latin-1").title()] = value.decode("latin-1")
+
+    def on_headers_complete(self) -> None:
+        self.status, self.keeps_alive = self.parser.get_status_code(), self.parser.should_keep_alive()
+
+    def on_body(self, part: bytes) -> None:
+        self._parts.append(part)
+
+    def on_message_complete(self) -> None:
+        self.is_complete = self.status >= 200  # A reply of 1xx comes before the real one.
+
+
+class ExchangingConnection(HTTPConnection):
+    """To be mixed into one of urllib3's connection classes. Requests must bring their own `Host` header."""
+
+    _is_stream = False
+
+    def request(  # type: ignore[override]
+        self, method: str, url: str, body: bytes | None, headers: Mapping[str, str], **options: Any
+    ) -> None:
+        self._is_stream = not options["preload_content"]
+        if self._is_stream:
+            super().request(method, url, body, headers, **options)
+            return
+        lines = [f"{method} {url} HTTP/1.1", *(f"{name}: {value}" for name, value in headers.items())]
+        if method != "GET":
+            lines.append(f"Content-Length: {len(body or b'')}")
+        if not "".join(lines).isprintable():
+            raise http.client.HTTPException("a header has a control character")
+        if self.sock is None:
+            self.connect()
+        self.sock.settimeout(self.timeout)
+        # In one piece, which saves each end a system call and a context switch.
+        self.sock.sendall("\r\n".join(lines).encode() + b"\r\n\r\n" + (body or b""))
+
+    def getresponse(self) -> Any:
+        if self._is_stream:
+            return super().getresponse()
+        reply = Reply()
+        self.sock.settimeout(self.timeout)
+        try:
+            while not reply.is_complete and (received := self._receive()):
+                reply.parser.feed_data(received)
+        except (httptools.HttpParserError, httptools.HttpParserUpgrade):
+            raise http.client.HTTPException("the answer is not HTTP") from None
+        finally:
+            del reply.parser  # The two refer to each other, which would leave a Secret's data to the garbage collector.
+        if not (reply.is_complete or reply.ends_with_the_socket):
+            raise http.client.RemoteDisconnected("the server closed the connection before it had answered")
+        if not reply.keeps_alive:
+            self.close()
+        return reply
+
+    def _receive(self) -> bytes:
+        while True:
+            try:
+                return self.sock.recv(65536)  # type: ignore[no-any-return]
+            except TimeoutError as error:
+                if error.errno or not keep_waiting.get()():  # With an errno, TCP has given the connection up.
+                    raise
