@@ -8,7 +8,7 @@ from django.db.models import Model
 
 from controlplane import audit
 from controlplane.console.models import Role
-from controlplane.engine.db.locks import DECISIONS, exclusive
+from controlplane.engine.db.locks import exclusive, lock_for
 from controlplane.errors import Problem
 
 M = TypeVar("M", bound=Model)
@@ -103,7 +103,7 @@ class Action(Generic[M]):
 
 def perform(action: Action[M], row: M, actor: object) -> Outcome:
     """An action that has nothing to change is not recorded."""
-    with exclusive(DECISIONS):
+    with exclusive(lock_for(type(row))):
         try:
             row.refresh_from_db()
         except row.DoesNotExist:  # type: ignore[attr-defined]

@@ -1,5 +1,8 @@
 """The record of who did what."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import NamedTuple
 
 from django.conf import settings
@@ -18,6 +21,7 @@ COMMAND_LINE = "command-line"
 # Something was recorded about a row. The sender is the row's model. Arguments: `row`, and `entry`, an `Entry`.
 # It is sent inside the recorder's transaction, and the row may not have its new state yet.
 recorded = Signal()
+_unsaved: ContextVar[list[AuditEvent] | None] = ContextVar("unsaved audit events", default=None)
 
 
 class Entry(NamedTuple):
@@ -36,9 +40,25 @@ def record(actor: object, action: str, subject: Model | str, message: str = "") 
     owners = TeamFields()
     if not isinstance(subject, str) and (fields := team_fields_of(subject)):
         owners = fields.values_of(subject)
-    AuditEvent.objects.create(actor=str(actor), action=action, object=name, message=message, **owners._asdict())
+    event = AuditEvent(actor=str(actor), action=action, object=name, message=message, **owners._asdict())
+    if (unsaved := _unsaved.get()) is None:
+        event.save()
+    else:
+        unsaved.append(event)
     if not isinstance(subject, str):
         recorded.send(type(subject), row=subject, entry=Entry(str(actor), action, message))
+
+
+@contextmanager
+def in_bulk() -> Iterator[None]:
+    """Save the block's events together at its end. Only for a block in a transaction, which undoes no part of it."""
+    events: list[AuditEvent] = []
+    token = _unsaved.set(events)
+    try:
+        yield
+    finally:
+        _unsaved.reset(token)
+    AuditEvent.objects.bulk_create(events, batch_size=500)
 
 
 def forget_old() -> None:

@@ -11,6 +11,7 @@ from kombu.transport import memory
 RECONCILE = "mirrorplane.reconcile"
 SWEEP = "mirrorplane.sweep"
 RESYNC = "mirrorplane.resync"
+RESYNC_SLICE = "mirrorplane.resync_slice"
 SWEEP_SECONDS = 0.5
 
 _published = threading.Event()

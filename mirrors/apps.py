@@ -26,7 +26,8 @@ class MirrorsConfig(AppConfig):
             reconcilers=[discovery.RECONCILER, kind.RECONCILER, source.RECONCILER, fanout.RECONCILER],
             subscriptions=[watches.ApiEvents, watches.SourceEvents, watches.MirrorEvents],
             on_start=enqueue.kinds,
-            on_resync=enqueue.everything,
+            on_resync=enqueue.kinds,
+            on_resync_slice=enqueue.for_resync,
             timers=[
                 engine.Timers(Catalog, deadlines=["unsettled_until"]),
                 engine.Timers(Mirror, deadlines=["retry_at", "repairs_until"]),
@@ -35,7 +36,7 @@ class MirrorsConfig(AppConfig):
         engine.register(
             reconcilers=[attacher.RECONCILER],
             subscriptions=[accounts.AccountEvents],
-            on_resync=accounts.attachers,
+            on_resync_slice=accounts.attachers,
             timers=[engine.Timers(Attachment, deadlines=["retry_at", "repairs_until"])],
         )
         engine.register(

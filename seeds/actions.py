@@ -20,6 +20,7 @@ from controlplane.delivery.actions import (
     rollback_target,
     rolled_back_by_operator,
 )
+from controlplane.engine.watching.dynamic import retry_watches
 from controlplane.engine.workqueue.queue import mark_due
 from controlplane.rollout.state import STOPPED, HealthStatus, Hold, RolloutState
 from controlplane.rollout.strategy import wave_of, waves_of
@@ -60,6 +61,7 @@ def _removals_as_shown(
 
 def sync_seed(seed: Seed) -> None:
     mark_due(seed)
+    retry_watches(seed.name)
     for installation in seed.installations.all():
         sync_installation(installation)
     if seed.cluster:

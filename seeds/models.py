@@ -8,6 +8,7 @@ from controlplane.clusters.models import Cluster, DeletionPolicy
 from controlplane.console.models import Document
 from controlplane.delivery.models import RolloutRow
 from controlplane.engine.conditions import Condition
+from controlplane.engine.db.locks import DECISIONS
 from controlplane.engine.models import Conditioned, Reconciled, Row
 from controlplane.kube import objects as kube
 from controlplane.kube.objects import KindName, ObjectKey
@@ -114,6 +115,9 @@ class Seed(Finalized, Reconciled, Conditioned):
     # The `Expiry` of its stored token. Null if there is none, or if the token doesn't say.
     token_expires_at = models.DateTimeField(null=True)
     token_warn_at = models.DateTimeField(null=True)
+
+    # Its actions reach its cluster, and the mirrors there.
+    decision_lock = DECISIONS
 
     class Meta(Finalized.Meta):
         verbose_name = "seed"

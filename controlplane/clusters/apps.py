@@ -13,6 +13,6 @@ class ClustersConfig(AppConfig):
         connector.connect = connections.connect
         register(
             subscriptions=[namespaces.Namespaces],
-            on_start=namespaces.mark_all_unsynced,
+            on_takeover=namespaces.mark_unsynced,
             timers=[Timers(Cluster, deadlines=["retry_at"])],
         )

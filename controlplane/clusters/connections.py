@@ -7,6 +7,7 @@ from django.conf import settings
 
 from controlplane.clusters.credentials import BadCredentials, Credentials, credentials_secret_key
 from controlplane.clusters.models import Cluster
+from controlplane.engine.db.prepared import prepared
 from controlplane.kube import kubeconfig
 from controlplane.kube.client import Client
 from controlplane.kube.connection import Connection
@@ -23,6 +24,9 @@ class _SeedConnection(NamedTuple):
 
 
 _seeds: dict[str, _SeedConnection] = {}
+_credentials_version = prepared(
+    lambda name: Cluster.objects.filter(name=name).values_list("credentials_version", flat=True)
+)
 
 
 @functools.cache
@@ -52,7 +56,7 @@ def _rate_limited(name: str, connection: Connection) -> Connection:
 
 def _seed(name: str) -> _SeedConnection:
     """The credentials are read from the hub, and again whenever the database says that they have changed."""
-    version = Cluster.objects.filter(name=name).values_list("credentials_version", flat=True).first()
+    version = next(iter(_credentials_version(name)), "")
     if not version:
         _seeds.pop(name, None)
         raise Unreachable(Cause.NO_CREDENTIALS, f"there are no credentials for {name}; import it")

@@ -5,14 +5,15 @@ from collections.abc import Collection, Iterable, Sequence
 from datetime import timedelta
 
 import orjson
-from django.db.models import Max, TextField
+from django.db.models import TextField
 from django.db.models.functions import Cast
 
 from controlplane.clusters.models import Cluster, Namespace
 from controlplane.clusters.signals import namespaces_changed
 from controlplane.engine.db.locks import DECISIONS, exclusive, wait_until_free
+from controlplane.engine.db.prepared import prepared
 from controlplane.engine.watching.handlers import Change, Subscription, Watch
-from controlplane.engine.workqueue.queue import each_batch
+from controlplane.engine.workqueue.queue import in_batches
 from controlplane.errors import Problem
 from controlplane.kube.client import Client, Scope
 from controlplane.kube.errors import Unreachable
@@ -23,6 +24,17 @@ from controlplane.kube.watch import WatchEvent
 ALL_NAMESPACES = Scope(NAMESPACE)
 # For up to this many namespaces, a GET for each is cheaper than listing them all.
 _MOST_GETS = 3
+
+# The ORM's own decoding of JSON would take most of the time.
+_COLUMNS = Namespace.objects.values_list("name", "uid", Cast("labels", TextField()), "terminating")
+_all_rows = prepared(lambda cluster: _COLUMNS.filter(cluster=cluster))
+_rows_named = prepared(lambda cluster, names: _COLUMNS.filter(cluster=cluster, name__in=names))
+_latest = prepared(
+    lambda cluster: Namespace.objects.filter(cluster=cluster).order_by("-pk").values_list("pk", flat=True)[:1]
+)
+_changed = prepared(
+    lambda cluster, after: Namespace.objects.filter(cluster=cluster, pk__gt=after).values_list("name", flat=True)
+)
 
 
 class Namespaces(Subscription):
@@ -60,18 +72,22 @@ class Namespaces(Subscription):
             cluster.announce()
 
 
+@exclusive(DECISIONS)
+def mark_unsynced(clusters: Collection[str]) -> None:
+    """While no watcher ran for a cluster, anything may have happened to any of its namespaces."""
+    for batch in in_batches(sorted(clusters)):
+        Cluster.objects.filter(name__in=batch).update(synced=False)
+
+
 def mark_all_unsynced() -> None:
-    """While no watcher ran, anything may have happened to any namespace."""
     Cluster.objects.update(synced=False)
 
 
 def stored_namespaces(cluster: Cluster, names: Collection[str] | None = None) -> dict[str, NamespaceFacts]:
     """The cluster's namespaces as the watcher last saw them: all, or only those in `names`."""
-    # The ORM's own decoding of JSON would take most of the time.
-    columns = cluster.namespaces.values_list("name", "uid", Cast("labels", TextField()), "terminating")
+    rows = _all_rows(cluster.name) if names is None else _rows_named(cluster.name, names)
     return {
-        name: NamespaceFacts(name, uid, orjson.loads(labels), terminating)
-        for name, uid, labels, terminating in (columns if names is None else each_batch(columns, "name", names))
+        name: NamespaceFacts(name, uid, orjson.loads(labels), terminating) for name, uid, labels, terminating in rows
     }
 
 
@@ -80,12 +96,12 @@ def latest_change(cluster: Cluster) -> int:
     # Wait for a change that the watcher is storing right now. The receivers of `namespaces_changed` may have checked it
     # against older options than the caller has, and enqueued nothing, so the caller has to see that change itself.
     wait_until_free(f"namespaces of {cluster.name}")
-    return cluster.namespaces.aggregate(latest=Max("pk"))["latest"] or 0
+    return next(iter(_latest(cluster.name)), 0)
 
 
 def changed_namespaces(cluster: Cluster, *, after: int) -> Iterable[str]:
     """The namespaces that have appeared or changed since a checkpoint from `latest_change`, and still exist."""
-    return cluster.namespaces.filter(pk__gt=after).values_list("name", flat=True)
+    return _changed(cluster.name, after)
 
 
 def live_namespaces(client: Client, names: Collection[str]) -> dict[str, NamespaceFacts]:

@@ -1,4 +1,4 @@
-"""What an operator can do to a rollout, whatever it rolls out. Each action runs under the DECISIONS lock."""
+"""What an operator can do to a rollout, whatever it rolls out. Each action runs under its app's lock."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass

@@ -6,6 +6,7 @@ from typing import Any
 
 from django.db import transaction
 
+from controlplane import audit
 from controlplane.documents import defaults, sets
 from controlplane.documents.batch import Applied as Applied
 from controlplane.documents.batch import ApplyResult as ApplyResult
@@ -60,14 +61,17 @@ def apply(
         if (default.kind, default.name) in named:
             raise Invalid.at(default.origin, "", f"{default.kind.name} {default.name} is also declared; remove one")
     batch = Batch(actor, ApplyResult(dry_run, warnings=list(warnings(documents))), diff)
-    with exclusive(DECISIONS):
+    # What a prune deletes, and so which lock it needs, is known only once the lock is held.
+    locks = {each.kind.lock for each in documents} | {each.kind.lock for each in deleted_defaults}
+    with exclusive(locks.pop() if len(locks) == 1 and not set_name else DECISIONS):
         pruned = sets.removed_members(set_name, documents) if set_name and prune else []
         if precondition:
             deleted = [(kind, name) for kind, name in pruned if kind.prunable]
             deleted += [(each.kind, each.name) for each in deleted_defaults if each.kind.find(each.name)]
             precondition([Stored.read(*each) for each in named + deleted])
-        for document in documents:
-            batch.store(document)
+        with audit.in_bulk():
+            for document in documents:
+                batch.store(document)
         batch.check_typos(documents, lenient)
         for default in deleted_defaults:
             batch.delete_default(default)
@@ -116,7 +120,7 @@ def delete(
     if unsupported := how.difference(kind.removal_options):
         raise Invalid.at(f"{kind.name} {name}", min(unsupported), f"this option means nothing for a {kind.name}")
     batch = Batch(actor, ApplyResult(dry_run))
-    with exclusive(DECISIONS):
+    with exclusive(kind.lock):
         if not (row := kind.find(name)):
             names = kind.model._default_manager.values_list("name", flat=True)
             raise NotFound(f'there is no {kind.name} "{name[:253]}"{did_you_mean(name, names)}')
@@ -132,7 +136,7 @@ def preview_deletions(
 ) -> tuple[ApplyResult, list[str]]:
     """One dry run of several deletions, since together they may do what none does alone. Also returns the refusals."""
     batch, refusals = Batch(actor, ApplyResult(dry_run=True)), []
-    with exclusive(DECISIONS):
+    with exclusive(kind.lock):
         for row in filter(None, map(kind.find, names)):
             try:
                 with transaction.atomic():

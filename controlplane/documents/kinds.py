@@ -1,7 +1,8 @@
 """The registry of document kinds."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar, Generic, TypeVar
 
 from django.db.models import Model, QuerySet
@@ -12,6 +13,8 @@ from controlplane.console.models import Document
 from controlplane.documents.masking import masked
 from controlplane.documents.object_diffs import DiffOptions, PendingDiffs
 from controlplane.documents.removal import REMOVAL_OPTIONS as REMOVAL_OPTIONS
+from controlplane.engine.db.locks import DECISIONS, Lock
+from controlplane.engine.db.prepared import prepared
 from controlplane.errors import Problem, did_you_mean
 from controlplane.kube.objects import Object
 from controlplane.kube.watch import LAST_APPLIED
@@ -36,11 +39,17 @@ class DocumentKind(Generic[D]):
     example: ClassVar[str]
     # The documents that a migration puts in every new database, by name.
     defaults: ClassVar[dict[str, Object]] = {}
+    # What a change of such documents holds.
+    lock: ClassVar[Lock] = DECISIONS
     model: type[D]
 
     def find(self, name: str) -> D | None:
         # No stored name has control characters, and PostgreSQL refuses to compare with a NUL.
-        return self.model._default_manager.filter(name=name).first() if name.isprintable() else None
+        return next(iter(self._named(name)), None) if name.isprintable() else None
+
+    @cached_property
+    def _named(self) -> Callable[[str], list[D]]:
+        return prepared(lambda name: self.model._default_manager.filter(name=name))
 
     @staticmethod
     def typos(document: Part) -> Iterator[tuple[str, str]]:

@@ -12,4 +12,5 @@ QUEUE_DELAY = Histogram(
     "mirrorplane_queue_delay_seconds", "How long rows were due before a worker took them", ["model"], buckets=_SECONDS
 )
 UNWATCHED_READS = Counter("mirrorplane_reads_without_watch", "Reads that no watch covers, which are bugs", ["kind"])
+WATCHED_SEEDS = Gauge("mirrorplane_watched_seeds", "How many seeds this process watches")
 LEADER = Gauge("mirrorplane_leader", "1 while this process leads a role, and 0 while it stands by", ["role"])

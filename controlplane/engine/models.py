@@ -2,7 +2,7 @@ from datetime import datetime
 from typing import Any
 
 from django.db import Error as DatabaseFailure
-from django.db import models
+from django.db import connection, models, transaction
 
 from controlplane.engine.conditions import Condition, merged
 from controlplane.engine.db.outages import first_line
@@ -10,6 +10,7 @@ from controlplane.engine.watching.handlers import Watch
 from controlplane.errors import Problem
 from controlplane.kube.client import Scope
 from controlplane.kube.objects import Kind, KindName
+from controlplane.names import HUB
 
 
 class Row(models.Model):
@@ -22,10 +23,22 @@ class Row(models.Model):
         """Write those of `values` that differ, and say whether any did. `save` would undo other writes."""
         changed = {name: value for name, value in values.items() if getattr(self, name) != value}
         if changed:
-            type(self)._default_manager.filter(pk=self.pk).update(**changed)
+            self._write(changed)
             for name, value in changed.items():
                 setattr(self, name, value)
         return bool(changed)
+
+    def _write(self, values: dict[str, Any]) -> None:
+        """The ORM would take ten times as long to compile this statement as it takes to run."""
+        meta, quote, columns, parameters = self._meta, connection.ops.quote_name, [], []
+        for name, value in (*values.items(), (self._meta.pk.name, self.pk)):
+            field: Any = meta.get_field(name)
+            columns.append(f"{quote(field.column)} = %s")
+            parameters.append(
+                field.get_db_prep_save(value.pk if isinstance(value, models.Model) else value, connection)
+            )
+        with transaction.mark_for_rollback_on_error(), connection.cursor() as cursor:
+            cursor.execute(f"UPDATE {meta.db_table} SET {', '.join(columns[:-1])} WHERE {columns[-1]}", parameters)
 
 
 class Reconciled(Row):
@@ -34,6 +47,8 @@ class Reconciled(Row):
     generation = models.PositiveBigIntegerField(default=1, editable=False)
     observed_generation = models.PositiveBigIntegerField(default=0, editable=False)
     due_at = models.DateTimeField(null=True, db_index=True, editable=False)
+    # Whether all that it is due for can wait for other work: see `workqueue.background`.
+    background = models.BooleanField(default=False, db_default=False, editable=False)
     swept_at = models.DateTimeField(null=True, editable=False)
     lease = models.CharField(max_length=32, default="", editable=False)
     lease_until = models.DateTimeField(null=True, db_index=True, editable=False)
@@ -105,6 +120,7 @@ class WatchStatus(models.Model):
     """How a running watch is doing. It has no row until it has either synced or failed."""
 
     key = models.CharField(max_length=64, primary_key=True)
+    cluster = models.CharField(max_length=63, default=HUB, db_default=HUB, db_index=True)
     description = models.TextField()
     problem = models.TextField()
     # The status code of the answer that refused the watch, if the API server answered.
@@ -113,6 +129,28 @@ class WatchStatus(models.Model):
 
     def __str__(self) -> str:
         return self.description
+
+
+class WatcherReplica(models.Model):
+    """A process that watches a share of the seeds. It is alive for as long as it holds the lock of its `slot`."""
+
+    slot = models.PositiveSmallIntegerField(primary_key=True)
+    name = models.TextField()
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class ClusterLease(models.Model):
+    """Which watcher runs a seed's watches. See `watching.sharing`."""
+
+    cluster = models.CharField(max_length=63, primary_key=True)
+    watcher = models.ForeignKey(WatcherReplica, models.CASCADE, related_name="leases")
+    # Whether the seed's broken watches are to try again at once, and not wait for their backoff.
+    retry_now = models.BooleanField(default=False, db_index=True)
+
+    def __str__(self) -> str:
+        return self.cluster
 
 
 class Presence(models.Model):

@@ -1,19 +1,22 @@
 """Where the apps register their reconcilers, subscriptions and hooks with the engine."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
+from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 from django.db.models import Model
 from django.db.models.signals import post_delete
 
+from controlplane.engine.db.prepared import prepared
 from controlplane.engine.models import Reconciled
 from controlplane.engine.watching.dynamic import set_watches
 from controlplane.engine.watching.handlers import Subscription
 from controlplane.engine.workqueue.context import ReconcileContext
 from controlplane.engine.workqueue.limits import ConcurrencyLimit
 from controlplane.engine.workqueue.result import Result
+from controlplane.engine.workqueue.resync import Slice
 
 R = TypeVar("R", bound=Reconciled)
 
@@ -32,8 +35,13 @@ class Reconciler(Generic[R]):
 
     def load(self, pk: int, lease: str) -> R | None:
         """The row with its relations, unless it was deleted or `lease` is no longer its lease."""
-        rows = self.model._default_manager.filter(pk=pk, lease=lease).order_by()
-        return next(iter(rows.select_related(*self.related) if self.related else rows), None)
+        return next(iter(self._leased(pk, lease)), None)
+
+    @cached_property
+    def _leased(self) -> Callable[[int, str], list[R]]:
+        rows = self.model._default_manager.order_by()
+        rows = rows.select_related(*self.related) if self.related else rows
+        return prepared(lambda pk, lease: rows.filter(pk=pk, lease=lease))
 
 
 @dataclass(frozen=True)
@@ -53,6 +61,8 @@ class Registry:
     subscriptions: dict[str, type[Subscription]] = field(default_factory=dict)
     on_start: list[Callable[[], None]] = field(default_factory=list)
     on_resync: list[Callable[[], None]] = field(default_factory=list)
+    on_resync_slice: list[Callable[[Slice], None]] = field(default_factory=list)
+    on_takeover: list[Callable[[Collection[str]], None]] = field(default_factory=list)
     timers: list[Timers] = field(default_factory=list)
 
 
@@ -65,15 +75,23 @@ def register(
     subscriptions: Sequence[type[Subscription]] = (),
     on_start: Callable[[], None] | None = None,
     on_resync: Callable[[], None] | None = None,
+    on_resync_slice: Callable[[Slice], None] | None = None,
+    on_takeover: Callable[[Collection[str]], None] | None = None,
     timers: Sequence[Timers] = (),
 ) -> None:
-    """`on_start` runs when a watcher takes over, before any watch opens. `on_resync` runs every RESYNC_PERIOD."""
+    """`on_start` runs when a watcher becomes the leader, before any watch on the hub opens.
+
+    `on_takeover` gets the names of clusters, the hub included, whose watches are to pass to another watcher.
+    In every RESYNC_PERIOD, `on_resync` runs once, and `on_resync_slice` once for each slice.
+    """
     for reconciler in reconcilers:
         registry.reconcilers[reconciler.model._meta.label_lower] = reconciler
         post_delete.connect(_drop_watches, sender=reconciler.model)
     registry.subscriptions |= {subscription.name: subscription for subscription in subscriptions}
     registry.on_start += [on_start] if on_start else []
     registry.on_resync += [on_resync] if on_resync else []
+    registry.on_resync_slice += [on_resync_slice] if on_resync_slice else []
+    registry.on_takeover += [on_takeover] if on_takeover else []
     registry.timers += timers
 
 

@@ -4,10 +4,11 @@ import contextlib
 import threading
 from collections.abc import Iterator
 
-from controlplane.celery import RECONCILE, RESYNC, SWEEP, app
+from controlplane.celery import RECONCILE, RESYNC, RESYNC_SLICE, SWEEP, app
 from controlplane.engine.db import outages, pool
 from controlplane.engine.registry import registry
 from controlplane.engine.workqueue import leases, queue
+from controlplane.engine.workqueue.resync import Slice
 from controlplane.engine.workqueue.runner import runner
 
 _sweeping = threading.Lock()
@@ -24,13 +25,18 @@ def reconcile(key: str) -> None:
 def sweep() -> None:
     if not _sweeping.acquire(blocking=False):
         return  # Beat's messages piled up while no worker ran, and one sweep does for them all.
+    background = []
     try:
         with _database():
             for model in queue.with_work([reconciler.model for reconciler in registry.reconcilers.values()]):
                 _expiry.free_abandoned(model)
-                queue.sweep(model)
+                queue.sweep(model, runner.is_queued)
+                background += queue.background_keys(model)
     finally:
         _sweeping.release()
+    if background:
+        with _database():
+            runner.work_in_background(background)
 
 
 @app.task(name=RESYNC)
@@ -38,6 +44,13 @@ def resync() -> None:
     with _database():
         for hook in registry.on_resync:
             hook()
+
+
+@app.task(name=RESYNC_SLICE)
+def resync_slice(number: int, of: int) -> None:
+    with _database():
+        for hook in registry.on_resync_slice:
+            hook(Slice(number, of))
 
 
 @contextlib.contextmanager

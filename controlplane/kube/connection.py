@@ -63,7 +63,10 @@ class Connection:
     """Safe to share between threads. Every request has a deadline, and fails as `Unreachable` or `ApiError`."""
 
     def __init__(
-        self, configuration: Configuration, tls: ssl.SSLContext | None = None, read_timeout: float = LIST_TIMEOUT + _GRACE
+        self,
+        configuration: Configuration,
+        tls: ssl.SSLContext | None = None,
+        read_timeout: float = LIST_TIMEOUT + _GRACE,
     ) -> None:
         self.server: str = configuration.host
         self.rate_limiter: RateLimiter | None = None
@@ -96,7 +99,9 @@ class Connection:
         target = f"{path}?{urlencode(query) + '&' if query else ''}timeout={seconds}s"
         payload = None if body is None else orjson.dumps(body)
         with self._reaching():
-            reply = self._send(method, target, payload, {"Accept": accept, "Content-Type": content_type}, check, seconds)
+            reply = self._send(
+                method, target, payload, {"Accept": accept, "Content-Type": content_type}, check, seconds
+            )
             return _decoded(reply, path)
 
     def stream(self, path: str, query: Query, accept: str, silence: float) -> "Stream":

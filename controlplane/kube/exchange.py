@@ -96,7 +96,7 @@ class ExchangingConnection(HTTPConnection):
     def _receive(self) -> bytes:
         while True:
             try:
-                return self.sock.recv(65536)  # type: ignore[no-any-return]
+                return self.sock.recv(65536)
             except TimeoutError as error:
                 if error.errno or not keep_waiting.get()():  # With an errno, TCP has given the connection up.
                     raise

@@ -30,6 +30,9 @@ _FIRST_WAIT = 0.25
 _LONGEST_WAIT = 5.0
 # A refusal (missing RBAC, a kind that isn't served) takes a person to mend, so it is retried less often.
 _LONGEST_WAIT_WHEN_REFUSED = 20.0
+# A watch that backs off waits for this part of its outage so far, and so is never late by more than that.
+_PART_OF_OUTAGE = 1 / 3
+_LONGEST_BACKOFF = 60.0
 
 log = structlog.get_logger()
 Extractor = Callable[[Kind, Object], Any]
@@ -71,10 +74,15 @@ class EventListener(Protocol):
         """Changes go unseen from now until the next `listed`."""
 
 
+def backoff_after(outage_seconds: float) -> float:
+    return min(outage_seconds * _PART_OF_OUTAGE, _LONGEST_BACKOFF)
+
+
 class ListWatcher(threading.Thread):
     """Lists a scope, then watches it. `timeout` is how many seconds the server keeps each watch open.
 
-    Only metadata is asked for, unless there is an `extract` for whole objects.
+    Only metadata is asked for, unless there is an `extract` for whole objects. One that `backs_off` tries less and less
+    often during a long outage, so that a fleet's dead clusters cost little.
     """
 
     def __init__(
@@ -84,6 +92,8 @@ class ListWatcher(threading.Thread):
         listener: EventListener,
         timeout: float,
         extract: Extractor | None = None,
+        *,
+        backs_off: bool = False,
     ) -> None:
         super().__init__(name=f"watch {scope}", daemon=True)
         self._connect = connect
@@ -91,19 +101,28 @@ class ListWatcher(threading.Thread):
         self._listener = listener
         self._extract = extract
         self._timeout = max(1, round(timeout))
+        self._backs_off = backs_off
+        self._listed_at: float | None = None
         self._stopped = threading.Event()
+        self._woken = threading.Event()
         self._stream: Stream | None = None
 
     def stop(self) -> None:
         self._stopped.set()
+        self._woken.set()
         if stream := self._stream:
             stream.interrupt()
 
+    def retry_now(self) -> None:
+        """If the watch is broken, cut its next wait short."""
+        if self._listed_at is None:
+            self._woken.set()
+
     def run(self) -> None:
         use_batch_scheduling()
-        wait = _FIRST_WAIT
+        wait, broken_since = _FIRST_WAIT, time.monotonic()
         while not self._stopped.is_set():
-            started, longest, least = time.monotonic(), _LONGEST_WAIT, 0.0
+            longest, least = _LONGEST_WAIT, 0.0
             try:
                 self._list_and_watch()
             except ApiError as error:
@@ -116,8 +135,14 @@ class ListWatcher(threading.Thread):
             except Exception as error:
                 log.exception("a watch broke", scope=str(self._scope))
                 self._listener.failed(Problem(f"the watch broke with {type(error).__name__}; see the log"))
-            wait = _FIRST_WAIT if time.monotonic() - started > _LONGEST_WAIT else min(wait * 2, longest)
-            self._stopped.wait(max(least, wait * random.uniform(0.8, 1)))
+            now, listed_at, self._listed_at = time.monotonic(), self._listed_at, None
+            if listed_at is not None and now - listed_at > _LONGEST_WAIT:
+                wait, broken_since = _FIRST_WAIT, now
+            else:
+                wait = min(wait * 2, max(longest, backoff_after(now - broken_since) if self._backs_off else 0))
+            self._stopped.wait(least)
+            self._woken.wait(max(0, wait * random.uniform(0.5, 1) - least))
+            self._woken.clear()
 
     def _list_and_watch(self) -> None:
         present: set[ObjectKey] = set()
@@ -127,6 +152,7 @@ class ListWatcher(threading.Thread):
                 present.add(event.object_key)
                 self._listener.on_event(event)
         stream = self._open(version)
+        self._listed_at = time.monotonic()
         self._listener.listed(present)
         del present, page
         while True:

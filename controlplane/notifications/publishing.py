@@ -9,6 +9,7 @@ from django.db.models import Model
 from django.utils import timezone
 
 from controlplane import audit
+from controlplane.engine.db.locks import exclusive
 from controlplane.engine.workqueue.queue import mark_ids_due
 from controlplane.notifications.events import Event, EventType, Severity
 from controlplane.notifications.messages import new_id
@@ -26,14 +27,15 @@ def publish(event_type: EventType, row: Model, message: str, *, namespace: str =
     """Log an event about `row`, and queue it for each Notifier that wants it.
 
     The caller is in the transaction that stores what happened, so a dry run publishes nothing and a kill loses nothing.
-    It holds the DECISIONS lock, which puts events in one order and keeps a Notifier from being deleted meanwhile.
+    It holds its app's lock, which puts the app's events in one order and keeps a Notifier from being deleted meanwhile.
     """
     event = event_about(row, event_type.value, message, namespace=namespace, registration=registration)
     write = log.warning if Severity.of(event.type) is Severity.WARNING else log.info
     transaction.on_commit(partial(write, event.type, id=event.uid, object=event.object, message=event.message))
     if notifiers := [each for each in Notifier.objects.all() if receives(each, event)]:
         QueuedEvent.objects.bulk_create(QueuedEvent(notifier=each, **asdict(event)) for each in notifiers)
-        mark_ids_due(Notifier, [each.pk for each in notifiers], at=event.time + QUIET)
+        with exclusive("notifiers"):  # Both apps may publish at once, and could otherwise deadlock over these rows.
+            mark_ids_due(Notifier, [each.pk for each in notifiers], at=event.time + QUIET)
 
 
 def event_about(row: Model, event_type: str, message: str, *, namespace: str = "", registration: str = "") -> Event:

@@ -10,7 +10,7 @@ from typing import Self
 
 from django.utils import timezone
 
-from controlplane.engine.db.locks import DECISIONS, exclusive
+from controlplane.engine.db.locks import MIRRORING, exclusive
 from controlplane.engine.registry import Reconciler
 from controlplane.engine.workqueue.context import ReconcileContext
 from controlplane.engine.workqueue.queue import mark_due
@@ -43,7 +43,7 @@ class UnavailableKind(str):
 def reconcile(catalog: Catalog, context: ReconcileContext) -> Result:
     started = timezone.now()
     discovery = discover(context.cluster())
-    with exclusive(DECISIONS):
+    with exclusive(MIRRORING):
         _update_kinds(discovery, policies())
     return Again(timedelta(seconds=1)) if catalog.unsettled_until and catalog.unsettled_until > started else Done()
 
@@ -52,7 +52,7 @@ RECONCILER = Reconciler(Catalog, reconcile, reads=[ApiEvents])
 
 
 def policies() -> list[Policy]:
-    return [row.policy for row in MirrorPolicy.objects.all()]
+    return [row.policy for row in MirrorPolicy.all_stored()]
 
 
 def choose(

@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Sequence
 
 from controlplane.clusters.hooks import ClusterChange
-from controlplane.documents.errors import Invalid
 from controlplane.documents.kinds import DocumentChange, DocumentHooks, DocumentKind, Effect
 from controlplane.documents.masking import masked
-from controlplane.engine.workqueue.queue import mark_due
+from controlplane.engine.db.locks import MIRRORING
+from controlplane.engine.workqueue.queue import mark_due, mark_ids_due
 from controlplane.kube.objects import Object
 from mirrors.documents import holds
+from mirrors.documents.linking import link_to_sources
 from mirrors.documents.pauses import PauseKind
 from mirrors.events import enqueue
 from mirrors.models import MirrorPolicy, MirrorSource, Source
@@ -20,6 +21,7 @@ class PolicyKind(DocumentKind[MirrorPolicy]):
     name = "MirrorPolicy"
     route = "policies"
     model = MirrorPolicy
+    lock = MIRRORING
     schemas = {API_VERSION: PolicyManifest}
     defaults = {
         "default": {
@@ -51,6 +53,7 @@ class DeclaredSourceKind(DocumentKind[MirrorSource]):
     name = "MirrorSource"
     route = "mirror-sources"
     model = MirrorSource
+    lock = MIRRORING
     schemas = {API_VERSION: SourceManifest}
     removal_options = ("keep",)
     example = f"""\
@@ -66,8 +69,8 @@ spec:
     def store(self, row: MirrorSource, manifest: Object) -> None:
         super().store(row, manifest)
         # `after_changes` links it again once all are stored, so that two documents can trade objects in one apply.
-        mark_due(Source.objects.filter(declaration=row))
-        row.update(source=None)
+        mark_ids_due(Source, [row.source_id] if row.source_id else [], background=True)
+        row.update(source_id=None)
 
     def remove(self, row: MirrorSource, how: frozenset[str]) -> None:
         if row.source:
@@ -86,9 +89,7 @@ class MirrorDocuments(DocumentHooks):
     kinds = (POLICIES, DECLARED_SOURCES, PAUSES)
 
     def after_changes(self, changes: Sequence[DocumentChange], *, confirmed: bool) -> Sequence[Effect]:
-        for change in changes:
-            if change.kind is DECLARED_SOURCES and change.after:
-                _link(MirrorSource.objects.get(name=change.name), change.origin)
+        link_to_sources([change for change in _of(DECLARED_SOURCES, changes) if change.after])
         if any(change.kind is POLICIES for change in changes):
             enqueue.for_policies()
             holds.outlast_policies(_of(POLICIES, changes), _of(DECLARED_SOURCES, changes))
@@ -107,16 +108,3 @@ class MirrorDocuments(DocumentHooks):
 
 def _of(kind: object, changes: Sequence[DocumentChange]) -> list[DocumentChange]:
     return [change for change in changes if change.kind is kind]
-
-
-def _link(declaration: MirrorSource, origin: str) -> None:
-    source = Source.locked(declaration.spec.source)
-    if other := MirrorSource.objects.filter(source=source).first():
-        raise Invalid.at(
-            origin, "spec.source", f"the MirrorSource {other} already declares {source}; an object has one"
-        )
-    declaration.update(source=source)
-    source.update(disowned=False, known=True)
-    mark_due(source)
-    if not source.kind.plural:
-        enqueue.catalog()

@@ -6,6 +6,7 @@ Pausing from the console or the API stores the same document that `apply` would,
 import hashlib
 
 from controlplane.documents.kinds import DocumentKind
+from controlplane.engine.db.locks import MIRRORING
 from controlplane.engine.workqueue.queue import mark_due
 from controlplane.kube.objects import Object
 from mirrors.events import enqueue
@@ -17,6 +18,7 @@ class PauseKind(DocumentKind[MirrorPause]):
     name = "MirrorPause"
     route = "mirror-pauses"
     model = MirrorPause
+    lock = MIRRORING
     schemas = {API_VERSION: PauseManifest}
     example = f"""\
 apiVersion: {API_VERSION}

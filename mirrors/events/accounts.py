@@ -10,6 +10,7 @@ from django.db.models import F, Q, QuerySet
 from controlplane.clusters.models import Cluster
 from controlplane.engine.watching.handlers import Change, Subscription, Watch
 from controlplane.engine.workqueue.queue import mark_due, mark_ids_due
+from controlplane.engine.workqueue.resync import WHOLE, Slice
 from controlplane.errors import Problem
 from controlplane.kube.client import Scope
 from controlplane.kube.objects import SECRET, SERVICE_ACCOUNT, ObjectKey
@@ -121,5 +122,5 @@ def for_cluster(cluster: Cluster, **_: object) -> None:
     mark_due(Attacher.objects.filter(cluster=cluster))
 
 
-def attachers() -> None:
-    mark_due(Attacher.objects.all())
+def attachers(part: Slice = WHOLE) -> None:
+    mark_due(part.rows(Attacher.objects.all()), background=True)

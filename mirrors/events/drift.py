@@ -1,7 +1,7 @@
 """Noticing drift: comparing the watcher's events for mirrors with what their rows say."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from django.conf import settings
@@ -9,6 +9,7 @@ from django.db import transaction
 from django.db.models import F, QuerySet
 
 from controlplane.clusters.models import Cluster
+from controlplane.engine.db.prepared import prepared
 from controlplane.engine.watching.handlers import Change
 from controlplane.engine.workqueue.queue import mark_due, mark_ids_due
 from controlplane.kube.objects import ObjectKey
@@ -68,13 +69,27 @@ def detect_drift(cluster: str, kind: Kind, changes: Mapping[ObjectKey, Change], 
 
 
 def _rows_at(cluster: str, kind: Kind, keys: Mapping[ObjectKey, Change]) -> list[_MirrorRow]:
-    mirrors = rows_matching(Mirror.objects.filter(fan_out__cluster=cluster, fan_out__source__kind=kind), keys)
-    columns = mirrors.values_list(
+    namespaces, names = map(set, zip(*keys, strict=True))
+    if len(names) == 1:  # The usual case: the echoes of one fan-out's writes.
+        columns = _of_one_name(cluster, kind.pk, names.pop(), namespaces)
+    else:
+        columns = list(_columns(rows_matching(Mirror.objects.all(), keys), cluster, kind.pk))
+    rows = (_MirrorRow._make([*values[:5], ObjectKey(*values[5:7]), ObjectKey(*values[7:])]) for values in columns)
+    return [row for row in rows if row.object_key in keys]
+
+
+def _columns(mirrors: QuerySet[Mirror], cluster: str, kind: int) -> QuerySet[Mirror, Any]:
+    return mirrors.filter(fan_out__cluster=cluster, fan_out__source__kind=kind).order_by().values_list(
         "pk", "fan_out", "fan_out__lease", "occupant", "version",
         "namespace", "name", "fan_out__source__namespace", "fan_out__source__name",
     )  # fmt: skip
-    rows = (_MirrorRow._make([*values[:5], ObjectKey(*values[5:7]), ObjectKey(*values[7:])]) for values in columns)
-    return [row for row in rows if row.object_key in keys]
+
+
+@prepared
+def _of_one_name(cluster: str, kind: int, name: str, namespaces: Collection[str]) -> QuerySet[Mirror, Any]:
+    """It starts from the cluster's fan-outs, since every cluster of a fleet may have a mirror with the same key."""
+    fan_outs = FanOut.objects.filter(cluster=cluster, source__kind=kind)
+    return _columns(Mirror.objects.filter(fan_out__in=fan_outs, name=name, namespace__in=namespaces), cluster, kind)
 
 
 def _mark_dirty(rows: list[_MirrorRow]) -> None:

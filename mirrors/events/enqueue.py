@@ -1,12 +1,15 @@
 """Which rows each event enqueues. An event says where to look, and never what to do."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from django.conf import settings
-from django.db.models import Q
+from django.db.models import F, Q, QuerySet
 
 from controlplane.clusters.models import Cluster
-from controlplane.engine.workqueue.queue import in_batches, mark_due
+from controlplane.clusters.pacing import summary_time
+from controlplane.engine.workqueue.queue import in_batches, is_bulk, mark_due
+from controlplane.engine.workqueue.resync import Slice
 from controlplane.kube.namespaces import NamespaceFacts
 from controlplane.kube.objects import ObjectKey
 from mirrors.models import Catalog, FanOut, Kind, Mirror, Pull, Source
@@ -14,6 +17,7 @@ from mirrors.rules.dialects import are_labelled
 from mirrors.rules.dialects.parsing import parse_options
 from mirrors.rules.reasons import MirrorReason
 from mirrors.rules.records import MirrorState, Ownership
+from mirrors.rules.summary import SourceState
 from mirrors.rules.targets import Targeting
 
 
@@ -27,14 +31,30 @@ def kinds() -> None:
 
 
 def everything() -> None:
+    """What is known to be unfinished goes first. The rest, unless it is little, is checked in the background."""
     kinds()
-    mark_due(Source.objects.all())
-    mark_due(FanOut.objects.all())
+    for model in (Source, FanOut):
+        _mark_many(model.objects.all())
+    mark_due(Source.objects.filter(~Q(noticed_at=None) | Q(failures__gt=0) | Q(state=SourceState.PENDING)))
+    mark_due(FanOut.objects.filter(~Q(digest=F("source__digest")) | Q(failures__gt=0)))
+
+
+def for_resync(part: Slice) -> None:
+    """A source and its fan-outs are in the same slice, so that they share one read."""
+    fan_outs = part.rows(FanOut.objects.all(), "source")
+    for batch in in_batches(sorted(fan_outs.values_list("pk", flat=True))):
+        FanOut.objects.filter(pk__in=batch).update(basis="")
+    mark_due(part.rows(Source.objects.all()), background=True)
+    mark_due(fan_outs, background=True)
+
+
+def _mark_many(rows: QuerySet[Any]) -> None:
+    mark_due(rows, background=is_bulk(rows.count()))
 
 
 def for_policies() -> None:
     catalog()
-    mark_due(FanOut.objects.all())
+    _mark_many(FanOut.objects.all())
 
 
 def for_sources_of_same_name(source: Source) -> None:
@@ -52,7 +72,9 @@ def for_cluster(cluster: Cluster, **_: object) -> None:
     if cluster.is_hub:
         everything()  # Every reconcile reads from the hub, so any may have failed while the hub was down.
     else:
-        mark_due(Source.objects.filter(Q(options__has_key="target-clusters") | Q(fan_outs__cluster=cluster)))
+        here = Q(pk__in=cluster.fan_outs.values("source"))
+        sources = Source.objects.filter(Q(options__has_key="target-clusters") | here)
+        mark_due(sources, at=summary_time(Cluster.objects.count()))
         mark_due(cluster.fan_outs.all())
         # The cluster may now have the label that a transform lacked. A new generation ends that mirror's backoff.
         mark_due(cluster.fan_outs.filter(mirrors__reason_code=MirrorReason.TRANSFORM_FAILED), changed=True)

@@ -1,18 +1,25 @@
 """Enqueueing sources for the watcher's events, and creating the rows of new sources."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from django.conf import settings
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
+from controlplane.engine.db.prepared import prepared
 from controlplane.engine.watching.handlers import Change
 from controlplane.engine.workqueue.queue import mark_due, mark_ids_due
 from controlplane.kube.objects import ObjectKey
 from controlplane.kube.watch import WatchEvent
-from mirrors.events.drift import rows_matching
 from mirrors.models import Kind, Source
 from mirrors.rules.dialects import Dialect, ObjectMeta, enabled_dialects
+
+
+@prepared
+def _rows_named(kind: int, names: Collection[str]) -> QuerySet[Source, tuple[int, str, str, str, str]]:
+    rows = Source.objects.filter(kind=kind, name__in=names).order_by()
+    return rows.values_list("pk", "version", "lease", "namespace", "name")
 
 
 def handle(kind: Kind, changes: Mapping[ObjectKey, Change]) -> Iterable[Change]:
@@ -21,8 +28,7 @@ def handle(kind: Kind, changes: Mapping[ObjectKey, Change]) -> Iterable[Change]:
     Returns the changes to look at again later: those that may be the own writes of a reconcile that is still running.
     """
     deferred, due, unknown = [], [], dict(changes)
-    rows = rows_matching(kind.sources.all(), changes).values_list("pk", "version", "lease", "namespace", "name")
-    for pk, version, lease, namespace, name in rows:
+    for pk, version, lease, namespace, name in _rows_named(kind.pk, {key.name for key in changes}):
         change = unknown.pop(ObjectKey(namespace, name), None)
         if not change or (change.event.version == version and not change.event.gone):
             continue

@@ -10,6 +10,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from controlplane.clusters.hub import hub_uid
+from controlplane.engine.db.prepared import prepared
 from controlplane.engine.watching.handlers import Change, Subscription, Watch
 from controlplane.engine.workqueue.queue import mark_due
 from controlplane.errors import Problem
@@ -26,6 +27,7 @@ from mirrors.rules.labels import MIRROR_SELECTOR
 from mirrors.rules.records import OTHERS, OWN
 
 _DISCOVERY_LAG = timedelta(seconds=2)
+_kinds_with = prepared(lambda identity: Kind.objects.filter(identity=identity))
 
 
 def _by_kind(changes: Sequence[Change]) -> Iterable[tuple[str, Kind, dict[ObjectKey, Change]]]:
@@ -33,7 +35,7 @@ def _by_kind(changes: Sequence[Change]) -> Iterable[tuple[str, Kind, dict[Object
     for change in changes:
         groups[change.watch.cluster, change.watch.scope.kind.identity][change.event.object_key] = change
     for (cluster, identity), group in groups.items():
-        if kind := Kind.objects.filter(identity=identity).first():
+        if kind := next(iter(_kinds_with(identity)), None):
             yield cluster, kind, group
 
 

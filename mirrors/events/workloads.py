@@ -71,7 +71,8 @@ def watches_for(fan_out: FanOut, policies: Iterable[Policy]) -> list[Watch]:
 
 def enqueue_restarts(cluster: Cluster, records: Iterable[Record]) -> None:
     """Enqueue the workloads that need a restart for these mirrors, whose rows must be committed."""
-    _enqueue_restarts_in(cluster, {record.namespace for record in records if record.changed_at})
+    if namespaces := {record.namespace for record in records if record.changed_at}:
+        _enqueue_restarts_in(cluster, namespaces)
 
 
 def for_cluster(cluster: Cluster, **_: object) -> None:

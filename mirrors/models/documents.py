@@ -1,8 +1,12 @@
 """The documents that users apply."""
 
+import functools
+
+import orjson
 from django.db import models
 
 from controlplane.console.models import Document
+from controlplane.engine.db.prepared import prepared
 from controlplane.schema.teams import TeamFields
 from mirrors.models.sources import Source
 from mirrors.rules.policy import Policy
@@ -16,7 +20,19 @@ class MirrorPolicy(Document):
 
     @property
     def policy(self) -> Policy:
-        return PolicySpec.model_validate(self.manifest["spec"]).policy
+        return _parsed_policy(orjson.dumps(self.manifest["spec"]))
+
+    @staticmethod
+    def all_stored() -> list["MirrorPolicy"]:
+        return _all_policies()
+
+
+_all_policies = prepared(lambda: MirrorPolicy.objects.all())
+
+
+@functools.lru_cache(maxsize=1024)
+def _parsed_policy(spec: bytes) -> Policy:
+    return PolicySpec.model_validate(orjson.loads(spec)).policy
 
 
 class MirrorSource(Document):

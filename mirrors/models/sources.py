@@ -91,6 +91,8 @@ class Source(Reconciled):
     cause_code = models.CharField(max_length=32, default="")
     options = models.JSONField(default=dict)
     digest = models.CharField(max_length=32, default="")
+    # How many fan-outs it had at its last reconcile.
+    cluster_count = models.PositiveIntegerField(default=0, db_default=0)
     # The error of the last attempt to read or write the object, if that attempt failed.
     trouble = models.TextField(default="")
     # The sync-status annotation last written to the object. Null if the object gets no such annotation.
@@ -137,8 +139,11 @@ class Source(Reconciled):
     @staticmethod
     def locked(ref: SourceRef) -> "Source":
         """Get or create, and lock, the row of the source that a document names."""
-        kind, _ = Kind.objects.get_or_create(identity=ref.kind.identity, defaults={"name": str(ref.kind)})
-        return Source.locked_at(kind, ref.object_key)
+        return Source.locked_at(Source.kind_of(ref), ref.object_key)
+
+    @staticmethod
+    def kind_of(ref: SourceRef) -> Kind:
+        return Kind.objects.get_or_create(identity=ref.kind.identity, defaults={"name": str(ref.kind)})[0]
 
     @staticmethod
     def locking() -> "models.QuerySet[Source]":

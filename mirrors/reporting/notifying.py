@@ -10,7 +10,7 @@ from datetime import datetime
 from django.utils import timezone
 
 from controlplane import audit
-from controlplane.engine.db.locks import DECISIONS, exclusive
+from controlplane.engine.db.locks import MIRRORING, exclusive
 from controlplane.engine.workqueue.queue import rows_of
 from controlplane.notifications import rollouts
 from controlplane.notifications.events import EventType
@@ -61,7 +61,7 @@ def for_rollout(row: MirrorRollout, entry: audit.Entry, **_: object) -> None:
 def _publish(source: Source, remembered: dict[str, object], events: Sequence[tuple[EventType, str]]) -> None:
     """Publishes nothing if the row has gone, or if another worker has taken it over."""
     last_seen = source.last_seen | remembered
-    with exclusive(DECISIONS):
+    with exclusive(MIRRORING):
         if rows_of(source).filter(lease=source.lease).update(last_seen=last_seen):
             for event_type, message in events:
                 publish(event_type, source, message, namespace=source.namespace)

@@ -3,6 +3,7 @@ from django.http import HttpRequest
 from django.utils.text import capfirst
 
 from controlplane.clusters import hooks as cluster_hooks
+from controlplane.engine.watching.dynamic import watcher_of
 from controlplane.web.admin import cells
 from controlplane.web.admin.documents import DocumentAdmin
 from controlplane.web.admin.filters import by
@@ -56,6 +57,7 @@ class SeedAdmin(DocumentAdmin[Seed]):
         if DISCOVERED_FROM in dig(row.effective, "metadata", "annotations") and (discovered := row.discovered.first()):
             facts["Discovered from"] = cells.link(discovered)
         if row.cluster:
+            facts["Watched by"] = watcher_of(row.name) or "no watcher"
             for title, model in cluster_hooks.admin_lists().items():
                 facts[title] = cells.anchor(cells.list_url(model, cluster=row.name), f"On {row}")
         if row.cluster and row.cluster.failures:

@@ -11,7 +11,7 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from controlplane.engine.db.locks import DECISIONS, exclusive
+from controlplane.engine.db.locks import FLEET, exclusive
 from controlplane.engine.registry import Reconciler
 from controlplane.engine.workqueue.context import ReconcileContext
 from controlplane.engine.workqueue.result import Done, Result, Retry
@@ -62,7 +62,7 @@ def reconcile(deployment: ControllerDeployment, context: ReconcileContext) -> Re
         chart, error = store(deployment.origin, _from_registry(OciRepository.model_validate(oci), context)), ""
     except (Problem, ValueError) as problem:
         chart, error = None, f"{deployment.origin}: {problem}"
-    with exclusive(DECISIONS):
+    with exclusive(FLEET):
         rows = ControllerDeployment.objects.filter(pk=deployment.pk, origin=deployment.origin)
         if (chart or error != deployment.error) and rows.update(chart=chart, error=error):
             enqueue.for_deployment(deployment.name)
@@ -74,7 +74,7 @@ RECONCILER = Reconciler(ControllerDeployment, reconcile, reads=[Inputs])
 
 def forget_unused() -> None:
     """Delete unused gardenlet revisions and charts. A new chart is spared: `apply` stores it before its document."""
-    with exclusive(DECISIONS):
+    with exclusive(FLEET):
         gardenlets = ControllerInstallation.objects.filter(registration=None).values_list("target", "begun", "revision")
         in_use = {pk for row in gardenlets for pk in row}
         for pk in set(Revision.objects.filter(registration=None).values_list("pk", flat=True)) - in_use:

@@ -11,7 +11,7 @@ from django.conf import settings
 from controlplane import audit
 from controlplane.clusters.models import DeletionPolicy
 from controlplane.engine.conditions import Condition
-from controlplane.engine.db.locks import DECISIONS, exclusive
+from controlplane.engine.db.locks import FLEET, exclusive
 from controlplane.engine.registry import Reconciler
 from controlplane.engine.workqueue.context import ReconcileContext
 from controlplane.engine.workqueue.limits import ConcurrencyLimit
@@ -30,7 +30,7 @@ def reconcile(managed: ManagedSeed, context: ReconcileContext) -> Result:
     deployment, _ = revisions.look_up(managed.deployment_name)
     keys = gardenlet_spec_of(managed, deployment).secret_keys() if deployment else set()
     managed.update(secret_digests=values_from.current_digests(context, keys, managed.secret_digests))
-    with exclusive(DECISIONS):
+    with exclusive(FLEET):
         current = rows_of(managed).select_related("seed").first()
         if not current or current.deletion_timestamp:
             return Done()  # The Seed's finalizer deletes the ManagedSeed too.

@@ -9,8 +9,9 @@ from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
 from controlplane.clusters.models import Cluster
+from controlplane.clusters.pacing import summary_time
 from controlplane.engine.conditions import Condition
-from controlplane.engine.db.locks import DECISIONS, exclusive
+from controlplane.engine.db.locks import FLEET, exclusive
 from controlplane.engine.workqueue.queue import mark_due, mark_each_due
 from seeds.events import notifying
 from seeds.models import ControllerDeployment, ControllerInstallation, ControllerRegistration, ManagedSeed, Seed
@@ -42,7 +43,7 @@ def changed(rows: QuerySet[Any]) -> None:
     _schedule(rows, Occasion.UPDATE, changed=True)
 
 
-@exclusive(DECISIONS)
+@exclusive(FLEET)
 def at_restart() -> None:
     for model in (ManagedSeed, ControllerInstallation):
         _schedule(model.objects.all(), Occasion.RESTART)
@@ -79,7 +80,8 @@ def for_cluster(cluster: Cluster, **_: object) -> None:
         # The Seed reconciler probes it.
         if seed.deletion_timestamp or seed.failures or (cluster.synced and cluster.problem):
             mark_due(seed)
-        mark_due(ControllerRegistration.objects.filter(installations__seed=seed))
+        registrations = ControllerRegistration.objects.filter(installations__seed=seed)
+        mark_due(registrations, at=summary_time(Cluster.objects.count()))
         if not cluster.unavailable_reason:
             mark_due(seed.installations.filter(Q(deferred=True) | Q(failures__gt=0)))
 

@@ -2,7 +2,7 @@
 
 from controlplane import audit
 from controlplane.clusters.models import Cluster
-from controlplane.engine.db.locks import DECISIONS, exclusive
+from controlplane.engine.db.locks import FLEET, exclusive
 from controlplane.notifications import rollouts
 from controlplane.notifications.events import EventType
 from controlplane.notifications.publishing import publish
@@ -14,7 +14,7 @@ def for_seed(seed: Seed) -> None:
     cluster = seed.cluster
     if not cluster or cluster.reported_unreachable == bool(cluster.problem):
         return
-    with exclusive(DECISIONS):  # A fan-out that reaches the cluster again doesn't hold the lock.
+    with exclusive(FLEET):  # A fan-out that reaches the cluster again doesn't hold the lock.
         cluster = Cluster.objects.filter(pk=cluster.pk).first()
         if cluster and not cluster.problem and cluster.update(reported_unreachable=False):
             publish(EventType.SEED_RECOVERED, seed, "it can be reached again")

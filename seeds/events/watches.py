@@ -8,7 +8,7 @@ from django.db.models import F, QuerySet
 
 from controlplane.clusters.credentials import credentials_secret_key
 from controlplane.delivery.store import OWNER_LABEL, REVISIONS, owner_id
-from controlplane.engine.db.locks import DECISIONS, exclusive
+from controlplane.engine.db.locks import FLEET, exclusive
 from controlplane.engine.models import WatchRequest
 from controlplane.engine.registry import registry
 from controlplane.engine.watching.handlers import Change, Subscription, Watch
@@ -165,7 +165,7 @@ class ReleaseObjects(Subscription):
             else:
                 dirty[pk] = installation
         if dirty:
-            with exclusive(DECISIONS):
+            with exclusive(FLEET):
                 mark_due(ControllerInstallation.objects.filter(pk__in=dirty.values()))
                 ReleaseObject.objects.filter(pk__in=dirty).update(doubts=F("doubts") + 1)
         return postponed
@@ -178,7 +178,7 @@ class ReleaseObjects(Subscription):
 def _enqueue(rows: QuerySet[Any]) -> None:
     """On PostgreSQL, two transactions that each lock several of the fleet's rows could otherwise deadlock."""
     if rows.exists():
-        with exclusive(DECISIONS):
+        with exclusive(FLEET):
             mark_due(rows)
 
 

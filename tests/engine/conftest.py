@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from controlplane.celery import app
 from controlplane.engine.db import outages, pool
-from controlplane.engine.registry import register, registry
+from controlplane.engine.registry import Registry, register, registry
 from controlplane.engine.workqueue import queue
 from tests.engine.rows import Sample
 
@@ -17,7 +17,7 @@ def notified(transactional_db, monkeypatch):
     """An engine that knows no app but `Sample`. The list collects the keys that are published to the broker."""
     keys = []
     monkeypatch.setattr(app, "send_task", lambda _task, arguments, **_: keys.extend(arguments))
-    for name, empty in {"reconcilers": {}, "subscriptions": {}, "on_start": [], "on_resync": []}.items():
+    for name, empty in vars(Registry()).items():
         monkeypatch.setattr(registry, name, empty)
     with connection.schema_editor() as editor:
         editor.create_model(Sample)

@@ -157,7 +157,9 @@ def test_a_reply_that_is_cut_short_or_is_not_http_is_never_taken_or_quoted(raw, 
 
 
 def test_a_token_cannot_add_a_header(answering):
-    configuration = Configuration(answering((200, b"{}")).server, api_key={"BearerToken": "hunter2\r\nImpersonate-User: x"})
+    configuration = Configuration(
+        answering((200, b"{}")).server, api_key={"BearerToken": "hunter2\r\nImpersonate-User: x"}
+    )
     with pytest.raises(Unreachable, match="control character") as caught:
         Connection(configuration).request("GET", "/")
     assert "hunter2" not in str(caught.value)

@@ -20,6 +20,7 @@ from controlplane.documents import applying, exporting
 from controlplane.engine.watching.handlers import Change
 from controlplane.engine.workqueue import queue
 from controlplane.engine.workqueue.result import Again
+from controlplane.engine.workqueue.resync import Slice
 from controlplane.engine.workqueue.runner import runner
 from controlplane.kube import connection as kube_connection
 from controlplane.kube.client import Client
@@ -297,11 +298,11 @@ def test_a_namespace_that_has_left_the_database_keeps_its_mirror_while_the_clust
     assert (stage.reconciled(), stage.values()) == ([], ["1"] * 3)
 
 
-def test_every_mirror_is_reconciled_again_once_in_each_resync_period(stage, settings):
+def test_every_mirror_is_reconciled_again_once_in_each_resync_period(stage):
     stage.outdate_rows()
-    for period, reconciled in ((settings.RESYNC_PERIOD, []), (timedelta(seconds=1), stage.targets)):
-        settings.RESYNC_PERIOD = period
-        enqueue.everything()
+    own = Source.objects.get().pk % 3
+    for number, reconciled in (((own + 1) % 3, []), ((own + 2) % 3, []), (own, stage.targets)):
+        enqueue.for_resync(Slice(number, 3))
         stage.settle()
         assert stage.reconciled() == reconciled
 

@@ -8,21 +8,33 @@ from datetime import timedelta
 
 from django.conf import settings
 from django.db import connection, transaction
+from django.db.models import Model
 
 from controlplane.errors import Problem
 
-# Held by every action, every change of documents and every update of a cluster's state. Each of these therefore sees
-# the whole result of the previous holder, and no two can deadlock over the rows that they share.
-DECISIONS = "decisions"
+# Each decision holds the lock of the app whose rows it touches. It therefore sees the whole result of the previous
+# holder, and no two can deadlock over the rows that they share. The fleet's has the name that older releases take.
+FLEET, MIRRORING = "decisions", "mirroring"
+# Both, for what touches both apps: a cluster's state, a seed's documents, an export. They are taken in this order, so
+# whoever holds only MIRRORING must never ask for FLEET.
+DECISIONS = (FLEET, MIRRORING)
+Lock = str | tuple[str, ...]
+_OF_APPS = {"seeds": FLEET, "mirrors": MIRRORING}
+
+
+def lock_for(model: type[Model]) -> Lock:
+    """The lock for a decision about a row of this model. A model names another than its app's in `decision_lock`."""
+    return getattr(model, "decision_lock", _OF_APPS.get(model._meta.app_label, DECISIONS))
 
 
 @contextlib.contextmanager
-def exclusive(name: str) -> Iterator[None]:
-    """A transaction that never overlaps another of the same name. SQLite never lets transactions overlap anyway."""
+def exclusive(lock: Lock) -> Iterator[None]:
+    """A transaction that never overlaps another with the same lock. SQLite never lets transactions overlap anyway."""
     with transaction.atomic():
         if connection.vendor == "postgresql":
             with connection.cursor() as cursor:
-                cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_number(name)])
+                for name in [lock] if isinstance(lock, str) else lock:
+                    cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_number(name)])
         yield
 
 

@@ -67,11 +67,12 @@ def label_mine(label: str) -> None:
 
 
 def end_labelled(label: str) -> None:
-    """End the sessions with this label, in every process."""
+    """End the sessions with this label, in every process, apart from the caller's."""
     if connection.vendor == "postgresql":
         with connection.cursor() as cursor:
             cursor.execute(
                 "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
-                "WHERE datname = current_database() AND usename = current_user AND application_name = %s",
+                "WHERE datname = current_database() AND usename = current_user AND application_name = %s "
+                "AND pid <> pg_backend_pid()",
                 [label],
             )

@@ -14,12 +14,13 @@ from celery.worker import state
 from django.conf import settings
 from django.db import connection
 
-from controlplane.celery import app
+from controlplane.celery import RESYNC_SLICE, app
 from controlplane.engine.db import outages, pool
 from controlplane.engine.models import Stall
 from controlplane.engine.runtime.clock_steps import ClockMonitor
 from controlplane.engine.runtime.heartbeats import Heartbeat, last_seen
 from controlplane.engine.workqueue import leases
+from controlplane.engine.workqueue.resync import Slice
 from controlplane.engine.workqueue.runner import runner
 
 STARTING = "it is starting"
@@ -135,6 +136,12 @@ class _MonotonicScheduler(Scheduler):
         super().__init__(*arguments, **options)
         self._clock = ClockMonitor(last_seen()[Beat.name])
         self._due: dict[str, float] = {}
+        # A start checks everything, so the slices of the first resync begin a whole period later.
+        period = settings.RESYNC_PERIOD
+        for each in Slice.all_in(period):
+            name = f"{RESYNC_SLICE} {each.number}"
+            self.add(name=name, task=RESYNC_SLICE, schedule=period, args=tuple(each))
+            self._due[name] = time.monotonic() + period.total_seconds() * (1 + each.number / each.of)
 
     def tick(self, *_arguments: Any, **_options: Any) -> float:
         try:

@@ -31,7 +31,10 @@ def reported_stalls() -> list[Stall]:
 
 class Heartbeat:
     def __init__(self, role: str, reporter: str = "") -> None:
-        """Where several processes run the role at once, each needs a `reporter` name of its own."""
+        """Where several processes run the role at once, each needs a `reporter` name of its own.
+
+        Without a `role`, only stalls are recorded.
+        """
         self._role = role
         self._reporter = reporter or role
         self._due = 0.0
@@ -45,7 +48,7 @@ class Heartbeat:
             return
         if reported or reported != self._reported:
             self._replace(stalls, now)
-        if not Presence.objects.filter(role=self._role).update(seen_at=now):
+        if self._role and not Presence.objects.filter(role=self._role).update(seen_at=now):
             Presence.objects.get_or_create(role=self._role, defaults={"seen_at": now})
         self._due, self._reported = time.monotonic() + _EVERY_SECONDS, reported
 

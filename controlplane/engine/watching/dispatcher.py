@@ -53,11 +53,12 @@ class _Transition:
 class Dispatcher(threading.Thread):
     """The one thread of a subscription that uses the database. Its watches only fill its inbox."""
 
-    def __init__(self, subscription: Subscription, is_leading: Callable[[], bool]) -> None:
+    def __init__(self, subscription: Subscription, is_leading: Callable[[], bool], label: str = SESSION_LABEL) -> None:
         super().__init__(name=f"dispatch {subscription.name}", daemon=True)
         self.problems: dict[Watch, str] = {}
         self._subscription = subscription
         self._is_leading = is_leading
+        self._label = label
         self._inbox: Queue[Change | _Transition | None] = Queue(_BACKLOG)
         self._pending: dict[tuple[str, str, ObjectKey], Change] = {}
         self._recent: OrderedDict[tuple[str, str, str, bool], Watch] = OrderedDict()
@@ -93,8 +94,12 @@ class Dispatcher(threading.Thread):
             found.append(Stall.of(StallState.DISPATCHER_STUCK, name, f"it handles no events: {cause}"))
         return found
 
+    def pending_clusters(self) -> set[str]:
+        """The clusters with a change that has left the inbox, and is deferred or about to be delivered."""
+        return {cluster for cluster, _, _ in self._pending.copy()}
+
     def run(self) -> None:
-        pool.label_mine(SESSION_LABEL)
+        pool.label_mine(self._label)
         pause = 0.0
         while not self._stopped.is_set():
             waited_from, items = time.monotonic(), self._take()
@@ -134,7 +139,9 @@ class Dispatcher(threading.Thread):
 
     def _record(self, watch: Watch, error: Problem | None) -> None:
         problem, http_status = str(error or ""), error.code if isinstance(error, ApiError) else None
-        WatchStatus(key=watch.key, description=str(watch), problem=problem, http_status=http_status).save()
+        WatchStatus(
+            key=watch.key, cluster=watch.cluster, description=str(watch), problem=problem, http_status=http_status
+        ).save()
         if error:
             self._subscription.failed(watch, error)
         self.problems[watch] = problem
@@ -243,19 +250,32 @@ class WatchListener:
     dispatcher: Dispatcher
     watch: Watch
     closed: bool = False
+    # Whether the dispatcher has come to the end of this watch's events.
+    has_ended: bool = False
+    # Called when the watch lists again after a failure.
+    on_recovery: Callback | None = None
+    _has_failed: bool = False
 
     def on_event(self, event: WatchEvent) -> None:
         self._put(Change(self.watch, event, time.monotonic()))
 
     def listed(self, present: set[ObjectKey]) -> None:
         self._put(_Transition(self.watch, partial(self.dispatcher.listed, self.watch, present), present))
+        if self._has_failed and self.on_recovery:
+            self.on_recovery()
+        self._has_failed = False
 
     def failed(self, error: Problem) -> None:
+        self._has_failed = True
         self._put(_Transition(self.watch, partial(self.dispatcher.failed, self.watch, error)))
 
     def close(self) -> None:
         self.closed = True
-        self.dispatcher.put(_Transition(self.watch, partial(self.dispatcher.ended, self.watch)))
+        self.dispatcher.put(_Transition(self.watch, self._end))
+
+    def _end(self) -> None:
+        self.dispatcher.ended(self.watch)
+        self.has_ended = True
 
     def _put(self, item: Change | _Transition) -> None:
         if not self.closed:

@@ -1,24 +1,25 @@
-"""The watcher component, which runs the subscriptions' static watches and the watches that rows ask for."""
+"""The watcher role. One process leads and runs the hub's watches, and every process runs a share of the seeds'."""
 
+import os
+import socket
 import sys
 import threading
 from collections.abc import Callable
-from functools import partial
 
 import structlog
-from django.conf import settings
 from django.db import connection
 
-from controlplane.engine.connector import connector
+from controlplane.engine import metrics
 from controlplane.engine.db import outages, pool
-from controlplane.engine.models import Stall, WatchRequest, WatchStatus
+from controlplane.engine.models import Stall
 from controlplane.engine.registry import registry
 from controlplane.engine.runtime.components import STARTING, STOPPED
-from controlplane.engine.watching.dispatcher import SESSION_LABEL, Dispatcher, WatchListener
-from controlplane.engine.watching.handlers import Watch, consolidated
-from controlplane.errors import Problem
-from controlplane.kube.connection import Connection
-from controlplane.kube.watch import ListWatcher
+from controlplane.engine.runtime.election import LeaderElected, SlotHolder
+from controlplane.engine.watching import sharing
+from controlplane.engine.watching.dispatcher import SESSION_LABEL
+from controlplane.engine.watching.dynamic import RequestedWatches
+from controlplane.engine.watching.group import WatchGroup
+from controlplane.engine.watching.handlers import consolidated
 from controlplane.names import HUB
 
 _POLL_SECONDS = 0.3
@@ -27,23 +28,19 @@ _POLL_SECONDS = 0.3
 # with the number of watches.
 _SWITCH_SECONDS = sys.getswitchinterval()
 _MOST_SWITCHES_PER_SECOND = 25_000
-# Requests are added and deleted but never edited, so two numbers show any change. The ORM would triple the cost.
-_FINGERPRINT = f"SELECT COUNT(*), SUM(id) FROM {WatchRequest._meta.db_table}"
 
 log = structlog.get_logger()
-# At a start all of a fleet's watches connect at once, and each needs a database session to look up its cluster.
-_connecting = threading.Semaphore(4)
 
 
-class Watcher:
+class _Supervisor:
+    """A thread that keeps a group of watches in line with the database."""
+
     name = "watcher"
 
-    def __init__(self, is_leading: Callable[[], bool] = lambda: True) -> None:
+    def __init__(self, is_leading: Callable[[], bool], label: str) -> None:
         self._is_leading = is_leading
-        self._dispatchers = {name: Dispatcher(kind(), is_leading) for name, kind in registry.subscriptions.items()}
-        self._static_watches = [watch for kind in registry.subscriptions.values() for watch in kind.static_watches()]
-        self._running: dict[Watch, tuple[ListWatcher, WatchListener]] = {}
-        self._requests_seen: object = None
+        self._label = label
+        self._group = WatchGroup(is_leading, label)
         self._taken_over = False
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._supervise, name="watcher", daemon=True)
@@ -52,42 +49,39 @@ class Watcher:
         self._thread.start()
 
     def stop(self) -> None:
-        """Events that haven't been handled yet are dropped, since the next watcher lists everything."""
         self._stopped.set()
-        for dispatcher in self._dispatchers.values():
-            dispatcher.stop()
+        self._group.interrupt()
         self._thread.join(5)
 
     def problem(self) -> str:
         """Neither a failing watch nor an event that is set aside makes the watcher unready: the rest go on."""
         if self.has_died():
             return STOPPED
-        if not self._taken_over:
-            return STARTING
-        stuck = (
-            f"changes of {name} can't be handled; see `mirrorplane status`"
-            for name, d in self._dispatchers.items()
-            if d.stuck
-        )
-        starting = (
-            watch for watch in self._static_watches if watch not in self._dispatchers[watch.subscription].problems
-        )
-        return next(stuck, "") or next((f"listing {watch}" for watch in starting), "")
+        return self._group.problem() if self._taken_over else STARTING
 
     def has_died(self) -> bool:
         return not self._thread.is_alive()
 
     def stalls(self) -> list[Stall]:
-        return [stall for dispatcher in self._dispatchers.values() for stall in dispatcher.stalls()]
+        return self._group.stalls()
+
+    def _take_over(self) -> None:
+        raise NotImplementedError
+
+    def _follow(self) -> None:
+        raise NotImplementedError
 
     def _supervise(self) -> None:
+        pool.label_mine(self._label)
         while not self._stopped.is_set():
             try:
-                # If this process was frozen before it took over, a new leader may have begun. Leave its work alone.
-                if not self._taken_over and self._is_leading():
+                # If this process was frozen, a successor may have begun. Leave its work alone.
+                connection.ensure_connection()
+                if self._is_leading() and not self._taken_over:
                     self._take_over()
-                if self._taken_over:
-                    self._follow_requests()
+                    self._taken_over = True
+                if self._taken_over and self._is_leading():
+                    self._follow()
             except Exception as error:
                 if isinstance(error, outages.DATABASE_ERRORS):
                     outages.database.failed(error)
@@ -96,56 +90,96 @@ class Watcher:
                 connection.close()
                 self._stopped.wait(2)
             self._stopped.wait(_POLL_SECONDS)
-        self._run_only(set())
-        for dispatcher in self._dispatchers.values() if self._taken_over else ():
-            dispatcher.join()
+        self._group.close()
         pool.close_idle()
         connection.close()
+
+
+class Watcher(_Supervisor):
+    """Runs the subscriptions' static watches, and the watches on the hub that rows ask for."""
+
+    def __init__(self, is_leading: Callable[[], bool] = lambda: True) -> None:
+        super().__init__(is_leading, SESSION_LABEL)
+        self._static_watches = [watch for kind in registry.subscriptions.values() for watch in kind.static_watches()]
+        self._requested = RequestedWatches(registry.subscriptions, of_hub=True)
+
+    def problem(self) -> str:
+        return super().problem() or self._group.problem(self._static_watches)
 
     def _take_over(self) -> None:
         # The former leader may be frozen with old events in hand. Ending its database sessions makes its next write
         # fail, and it checks that it still leads before it tries again.
         pool.end_labelled(SESSION_LABEL)
-        WatchStatus.objects.all().delete()
+        sharing.begin_anew([HUB])
         for hook in registry.on_start:
             hook()
-        for dispatcher in self._dispatchers.values():
-            dispatcher.start()
-        self._taken_over = True
 
-    def _follow_requests(self) -> None:
-        with connection.cursor() as cursor:
-            cursor.execute(_FINGERPRINT)
-            fingerprint = cursor.fetchone()
-        if fingerprint != self._requests_seen:
-            columns = ("subscription", "cluster", "kind", "plural", "namespaced", "namespace", "name", "selector")
-            distinct = WatchRequest.objects.filter(subscription__in=self._dispatchers).values(*columns).distinct()
-            requested = [WatchRequest(**values).watch for values in distinct]
-            self._run_only(consolidated([*self._static_watches, *requested]))
-            self._requests_seen = fingerprint
+    def _follow(self) -> None:
+        if self._requested.refresh():
+            self._group.run_only(consolidated([*self._static_watches, *self._requested.watches]))
 
-    def _run_only(self, watches: set[Watch]) -> None:
+
+class SeedWatcher(_Supervisor):
+    """Runs the watches of the seeds that this process has a lease on."""
+
+    def __init__(self, is_holding: Callable[[], bool], slot: int) -> None:
+        self._share = sharing.Share(slot)
+        super().__init__(is_holding, self._share.label)
+        self._requested = RequestedWatches(registry.subscriptions, of_hub=False)
+        self._balanced_for: list[sharing.Replica] | None = None
+        self._leaving: set[str] = set()
+
+    def stop(self) -> None:
+        super().stop()
+        metrics.WATCHED_SEEDS.set(0)
+
+    def _take_over(self) -> None:
+        self._share.join(f"{socket.gethostname()} (process {os.getpid()})")
+
+    def _follow(self) -> None:
+        replicas = self._share.live_replicas()
+        if not (own := next((replica for replica in replicas if replica.slot == self._share.slot), None)):
+            self._group.run_only(set())  # The database has been restored from a backup.
+            self._taken_over, self._balanced_for = False, None
+            return
+        if self._requested.refresh() or replicas != self._balanced_for:
+            self._balanced_for = None  # So that a failure here is followed by another try.
+            self._balance(len(replicas))
+            self._balanced_for = replicas
+        if idle := self._leaving and self._leaving - self._group.busy_clusters():
+            self._share.release(idle)
+            self._leaving -= idle
+        if own.seeds_to_retry:
+            for cluster in self._share.take_retries():
+                self._group.retry(cluster)
+
+    def _balance(self, replicas: int) -> None:
+        requested = self._requested.watches
+        mine, self._leaving = self._share.balance({watch.cluster for watch in requested}, replicas)
+        watches = consolidated(watch for watch in requested if watch.cluster in mine)
         sys.setswitchinterval(max(_SWITCH_SECONDS, len(watches) / _MOST_SWITCHES_PER_SECOND))
-        for watch in watches - self._running.keys():
-            listener = self._dispatchers[watch.subscription].listener(watch)
-            connect = partial(_connect, watch.cluster)
-            subscription = registry.subscriptions[watch.subscription]
-            timeout = min(settings.WATCH_TIMEOUT, subscription.renewal).total_seconds()
-            list_watcher = ListWatcher(connect, watch.scope, listener, timeout, subscription.extractor())
-            self._running[watch] = list_watcher, listener
-            list_watcher.start()
-        for watch in self._running.keys() - watches:
-            list_watcher, listener = self._running.pop(watch)
-            listener.close()
-            list_watcher.stop()
+        self._group.run_only(watches)
+        metrics.WATCHED_SEEDS.set(len(mine))
 
 
-def _connect(cluster: str) -> Connection:
-    if cluster == HUB:
-        return connector.connect(cluster)
-    try:
-        with _connecting, pool.borrowed():
-            return connector.connect(cluster)
-    except outages.DATABASE_ERRORS as error:
-        outages.database.failed(error)
-        raise Problem("mirrorplane's database failed") from None
+class WatcherRole:
+    """Both parts, as one component."""
+
+    name = Watcher.name
+
+    def __init__(self) -> None:
+        self._parts = [LeaderElected(self.name, Watcher), SlotHolder(self.name, sharing.lock_of, SeedWatcher)]
+
+    def start(self) -> None:
+        for part in self._parts:
+            part.start()
+
+    def stop(self) -> None:
+        for part in self._parts:
+            part.stop()
+
+    def problem(self) -> str:
+        return next(filter(None, (part.problem() for part in self._parts)), "")
+
+    def has_died(self) -> bool:
+        return any(part.has_died() for part in self._parts)

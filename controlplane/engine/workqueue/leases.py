@@ -3,14 +3,17 @@
 Every reconcile runs these few statements, and the ORM would take ten times as long to compile them as they take to run.
 """
 
+import functools
 import secrets
 import time
+from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import Any, TypeVar
 
 from django.db import connection
 from django.utils import timezone
 
+from controlplane.engine.db.prepared import prepared
 from controlplane.engine.models import Reconciled
 from controlplane.engine.workqueue import queue
 from controlplane.engine.workqueue.result import Result, schedule
@@ -24,13 +27,19 @@ _HELD = "lease = %(lease)s"
 
 def peek(model: type[R], pk: int) -> R | None:
     """The row, if a worker may take its lease now."""
-    statement = f"SELECT * FROM {model._meta.db_table} WHERE id = %(id)s AND {_CLAIMABLE}"
-    return next(iter(model._default_manager.raw(statement, _adapted(id=pk))), None)
+    now = timezone.now()
+    return next((row for row in _unleased(model)(pk) if row.due_at and row.due_at <= now), None)
+
+
+@functools.cache
+def _unleased(model: type[R]) -> Callable[[int], list[R]]:
+    return prepared(lambda pk: model._default_manager.filter(pk=pk, lease_until=None).order_by())
 
 
 def acquire(row: Reconciled) -> str | None:
     """Take the row's lease and return its token, or return None if the row isn't due or another worker has it."""
-    token, changes = secrets.token_hex(16), "lease = %(token)s, lease_until = %(until)s, due_at = NULL, swept_at = NULL"
+    token = secrets.token_hex(16)
+    changes = "lease = %(token)s, lease_until = %(until)s, due_at = NULL, background = FALSE, swept_at = NULL"
     return token if _update(row, changes, _CLAIMABLE, token=token, until=timezone.now() + LEASE) else None
 
 
@@ -40,9 +49,9 @@ def renew(row: Reconciled) -> bool:
 
 
 def is_due(row: Reconciled) -> bool:
-    """Whether the row has been marked due again since its lease was acquired."""
+    """Whether the row has been marked due again since its lease was acquired, other than for background work."""
     with connection.cursor() as cursor:
-        statement = f"SELECT 1 FROM {row._meta.db_table} WHERE id = %(id)s AND due_at <= %(now)s"
+        statement = f"SELECT 1 FROM {row._meta.db_table} WHERE id = %(id)s AND due_at <= %(now)s AND NOT background"
         cursor.execute(statement, _adapted(id=row.pk))
         return bool(cursor.fetchone())
 
@@ -53,20 +62,20 @@ def finish(row: Reconciled, result: Result) -> None:
     changes = (
         "lease = '', lease_until = NULL, observed_generation = %(generation)s, failures = %(failures)s, "
         "error = %(error)s, due_at = CASE WHEN due_at < %(due_at)s THEN due_at ELSE COALESCE(%(due_at)s, due_at) END"
-    )
+    ) + ", background = FALSE" * bool(following.due_at)
     if _update(row, changes, _HELD, generation=row.generation, **vars(following)) and is_due(row):
         queue.notify_workers([row.key])
 
 
 def hand_back(row: Reconciled) -> None:
     """Give the lease back with the work undone."""
-    if _update(row, "lease = '', lease_until = NULL, due_at = %(now)s", _HELD):
+    if _update(row, "lease = '', lease_until = NULL, due_at = %(now)s, background = FALSE", _HELD):
         queue.notify_workers([row.key])
 
 
 def break_all(model: type[Reconciled]) -> None:
     """Free every lease. Only for a process that knows all earlier workers to be dead, and their messages lost."""
-    model._default_manager.exclude(lease="").update(lease="", lease_until=None, due_at=timezone.now())
+    model._default_manager.exclude(lease="").update(lease="", lease_until=None, due_at=timezone.now(), background=False)
     model._default_manager.exclude(swept_at=None).update(swept_at=None)
 
 
@@ -90,7 +99,7 @@ class ExpiryWatch:
         for (pk, token, until), since in self._first_seen[model].items():
             if asked - since > LEASE.total_seconds():
                 unchanged = rows.filter(pk=pk, lease=token, lease_until=until)
-                unchanged.update(lease="", lease_until=None, due_at=timezone.now(), swept_at=None)
+                unchanged.update(lease="", lease_until=None, due_at=timezone.now(), background=False, swept_at=None)
 
 
 def _update(row: Reconciled, changes: str, condition: str, **values: Any) -> bool:

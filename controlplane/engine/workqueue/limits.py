@@ -26,11 +26,12 @@ class ConcurrencyLimiter:
         self._running: Counter[ConcurrencyLimit] = Counter()
         self._waiting: dict[tuple[ConcurrencyLimit, bool], OrderedDict[str, None]] = {}
 
-    def enter(self, key: str, limits: Sequence[ConcurrencyLimit], *, is_long: bool) -> bool:
-        """Take a slot under each limit, or else queue for the first limit that is full and return False."""
+    def enter(self, key: str, limits: Sequence[ConcurrencyLimit], *, is_long: bool, queues: bool = True) -> bool:
+        """Take a slot under each limit, or else return False, and if the row `queues`, queue it for a full limit."""
         with self._lock:
             if full := next((limit for limit in limits if self._is_full(limit)), None):
-                self._waiting.setdefault((full, is_long), OrderedDict())[key] = None
+                if queues:
+                    self._waiting.setdefault((full, is_long), OrderedDict())[key] = None
                 return False
             self._running.update(limits)
             return True

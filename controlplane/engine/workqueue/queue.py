@@ -1,7 +1,7 @@
 """Marking rows as due, and telling workers about them. The workers' side of the queue is in `leases`."""
 
 import itertools
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any, TypeVar
@@ -20,6 +20,7 @@ T = TypeVar("T")
 SWEEP_AGAIN_AFTER = timedelta(seconds=10)
 # The most rows of one model that one sweep announces. Messages about a long backlog would otherwise swamp the workers.
 MOST_SWEPT = 200
+_MOST_IN_FOREGROUND = 50
 # SQLite searches an index for a comparison with this, whereas IS NOT NULL may scan the table.
 ANY_TIME = datetime(1, 1, 2, tzinfo=UTC)
 
@@ -39,26 +40,34 @@ def rows_of(row: Reconciled) -> QuerySet[Any]:
     return type(row)._default_manager.filter(pk=row.pk)
 
 
-def mark_due(rows: Reconciled | QuerySet[Any], *, at: datetime | None = None, changed: bool = False) -> None:
+def mark_due(
+    rows: Reconciled | QuerySet[Any], *, at: datetime | None = None, changed: bool = False, background: bool = False
+) -> None:
     """Have rows reconciled, now or `at` a time; an earlier due time stands. `changed` also raises their generation.
 
     A row that is being reconciled runs again afterwards. Inside a transaction, workers are notified at the commit.
+    `background` work waits for all other work, until the row is marked due without it.
     """
     model = type(rows) if isinstance(rows, Reconciled) else rows.model
     ids = [rows.pk] if isinstance(rows, Reconciled) else set(rows.order_by().values_list("pk", flat=True))
-    mark_ids_due(model, ids, at=at, changed=changed)
+    mark_ids_due(model, ids, at=at, changed=changed, background=background)
 
 
 def mark_ids_due(
-    model: type[Reconciled], ids: Collection[int], *, at: datetime | None = None, changed: bool = False
+    model: type[Reconciled],
+    ids: Collection[int],
+    *,
+    at: datetime | None = None,
+    changed: bool = False,
+    background: bool = False,
 ) -> None:
     now = timezone.now()
     for batch in in_batches(sorted(ids), 10_000):
-        statement = f"{_marking(model, changed)} WHERE id IN ({', '.join(['%s'] * len(batch))})"
+        statement = f"{_marking(model, changed, background)} WHERE id IN ({', '.join(['%s'] * len(batch))})"
         with connection.cursor() as cursor:
-            cursor.execute(statement, [_adapted(at or now)] * 2 + list(batch))
-    if ids and (at or now) <= now:
-        transaction.on_commit(partial(notify_workers, [f"{model._meta.label_lower}:{pk}" for pk in ids]))
+            cursor.execute(statement, [_adapted(at or now)] * (2 + background) + list(batch))
+    if ids and (at or now) <= now and not background:
+        transaction.on_commit(partial(notify_workers, _keys(model, ids)))
 
 
 def mark_each_due(model: type[Reconciled], times: Mapping[int, datetime], *, changed: bool = False) -> None:
@@ -101,23 +110,41 @@ def with_work(models: Sequence[type[Reconciled]]) -> list[type[Reconciled]]:
         return list(itertools.compress(models, cursor.fetchone()))
 
 
-def sweep(model: type[Reconciled]) -> None:
-    """Notify a worker of each row whose time has come, or whose message was lost."""
+def sweep(model: type[Reconciled], is_queued: Callable[[str], bool] = lambda _key: False) -> None:
+    """Notify a worker of each row whose time has come, or whose message was lost, unless it `is_queued` here."""
     now, rows = timezone.now(), model._default_manager
     # A `swept_at` far in the future was written before the clock was set back.
-    unannounced = rows.filter(claimable(now)).exclude(
+    unannounced = rows.filter(claimable(now), background=False).exclude(
         swept_at__gt=now - SWEEP_AGAIN_AFTER, swept_at__lt=now + SWEEP_AGAIN_AFTER
     )
     in_turn = unannounced.order_by(F("swept_at").asc(nulls_first=True), "due_at")
     if batch := list(in_turn.values_list("pk", flat=True)[:MOST_SWEPT]):
         unannounced.filter(pk__in=batch).update(swept_at=now)
-        notify_workers(f"{model._meta.label_lower}:{pk}" for pk in batch)
+        notify_workers(itertools.filterfalse(is_queued, _keys(model, batch)))
 
 
-def _marking(model: type[Reconciled], changed: bool) -> str:
-    """An UPDATE that takes the due time as two parameters. The ORM would cost ten to twenty times as much."""
-    due_at = "CASE WHEN due_at < %s THEN due_at ELSE %s END"
-    return f"UPDATE {model._meta.db_table} SET due_at = {due_at}, generation = generation + {int(changed)}"
+def background_keys(model: type[Reconciled]) -> list[str]:
+    """The background rows that have been due the longest."""
+    rows = model._default_manager.filter(claimable(timezone.now()), background=True).order_by("due_at")
+    return _keys(model, rows.values_list("pk", flat=True)[:MOST_SWEPT])
+
+
+def is_bulk(count: int) -> bool:
+    """Whether one decision concerns so many rows that they should be background work."""
+    return count > _MOST_IN_FOREGROUND
+
+
+def _keys(model: type[Reconciled], ids: Iterable[int]) -> list[str]:
+    return [f"{model._meta.label_lower}:{pk}" for pk in ids]
+
+
+def _marking(model: type[Reconciled], changed: bool, background: bool = False) -> str:
+    """An UPDATE whose every parameter is the due time. The ORM would cost ten to twenty times as much."""
+    return (
+        f"UPDATE {model._meta.db_table} SET due_at = CASE WHEN due_at < %s THEN due_at ELSE %s END, "
+        f"background = {'CASE WHEN due_at <= %s THEN background ELSE TRUE END' if background else 'FALSE'}, "
+        f"generation = generation + {int(changed)}"
+    )
 
 
 def _each(statement: str, rows: Sequence[Sequence[Any]]) -> None:

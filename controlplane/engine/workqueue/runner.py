@@ -1,7 +1,9 @@
 """Running one reconcile, from taking the row's lease to storing its next due time."""
 
 import threading
+from collections.abc import Iterable
 from datetime import timedelta
+from typing import Any
 
 import structlog
 from django.db import connection
@@ -12,6 +14,7 @@ from controlplane.engine.db import outages
 from controlplane.engine.models import Reconciled, Stall, StallState
 from controlplane.engine.registry import Reconciler, registry
 from controlplane.engine.workqueue import leases, queue
+from controlplane.engine.workqueue.background import BackgroundQueue
 from controlplane.engine.workqueue.context import DeadlineExceeded, LeaseLost, ReconcileContext
 from controlplane.engine.workqueue.limits import ConcurrencyLimit, ConcurrencyLimiter
 from controlplane.engine.workqueue.result import Again, Done, Result, Retry, Stop
@@ -30,6 +33,7 @@ class Runner:
 
     def __init__(self) -> None:
         self._limiter = ConcurrencyLimiter()
+        self._background = BackgroundQueue()
         self._contexts: set[ReconcileContext] = set()
         # The keys of the rows whose last reconcile in this process yielded.
         self._long: set[str] = set()
@@ -49,6 +53,13 @@ class Runner:
             self.run(keys[0])
             keys = self._limiter.turns()
 
+    def work_in_background(self, keys: Iterable[str]) -> None:
+        """Reconcile background rows between other work. This may take long, and the next call's keys replace these."""
+        self._background.drain(keys, self.work)
+
+    def is_queued(self, key: str) -> bool:
+        return self._limiter.is_queued(key)
+
     def run(self, key: str) -> Result | None:
         """Reconcile the row that has this key. Returns None if the row isn't due, is leased, or has to queue."""
         label, _, pk = key.partition(":")
@@ -59,14 +70,10 @@ class Runner:
             return None
         # `ReconcileContext.move_to` may change this list.
         limits = [*reconciler.limits(waiting)] if reconciler.limits else [ConcurrencyLimit(label, _DEFAULT_WIDTH)]
-        if not self._limiter.enter(key, limits, is_long=key in self._long):
+        if not self._limiter.enter(key, limits, is_long=key in self._long, queues=not waiting.background):
             return None
         try:
-            if not (token := leases.acquire(waiting)) or not (row := reconciler.load(waiting.pk, token)):
-                return None
-            delay = timezone.now() - waiting.due_at
-            metrics.QUEUE_DELAY.labels(label).observe(delay.total_seconds())
-            return self._hold(reconciler, ReconcileContext(reconciler, row, limits, self._limiter))
+            return self._lease(reconciler, waiting, limits)
         finally:
             self._limiter.leave(limits)
 
@@ -103,6 +110,19 @@ class Runner:
     def _running(self) -> list[ReconcileContext]:
         with self._changed:
             return list(self._contexts)
+
+    def _lease(self, reconciler: Reconciler[Any], waiting: Any, limits: list[ConcurrencyLimit]) -> Result | None:
+        if not (token := leases.acquire(waiting)) or not (row := reconciler.load(waiting.pk, token)):
+            return None
+        context = ReconcileContext(reconciler, row, limits, self._limiter)
+        if waiting.background:
+            return self._hold(reconciler, context)
+        metrics.QUEUE_DELAY.labels(row._meta.label_lower).observe((timezone.now() - waiting.due_at).total_seconds())
+        self._background.foreground_begins(row.key)
+        try:
+            return self._hold(reconciler, context)
+        finally:
+            self._background.foreground_ends(row.key)
 
     def _hold(self, reconciler: Reconciler[Reconciled], context: ReconcileContext) -> Result | None:
         with self._changed:

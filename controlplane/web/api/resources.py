@@ -18,7 +18,7 @@ from controlplane.documents import applying, reading
 from controlplane.documents.errors import Invalid
 from controlplane.documents.kinds import DocumentKind
 from controlplane.documents.versions import Precondition, Stored, at_versions, version_of
-from controlplane.engine.db.locks import DECISIONS, exclusive
+from controlplane.engine.db.locks import exclusive, lock_for
 from controlplane.kube.objects import Object
 from controlplane.web.api.lists import check_parameters, flags, refuse_body
 
@@ -63,7 +63,7 @@ class Resource(ReadOnlyModelViewSet[Any]):
         row = self.get_object()
         if dry_run:
             return Response({"dry_run": True, **_preview(action, row)})
-        with exclusive(DECISIONS):
+        with exclusive(lock_for(type(row))):
             self.check_precondition(row)
             outcome = perform(action, row, self.request.user)
         return Response(

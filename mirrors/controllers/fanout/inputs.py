@@ -5,7 +5,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from django.db.models import QuerySet
+
 from controlplane.clusters.models import Cluster
+from controlplane.engine.db.prepared import prepared
 from controlplane.kube.client import Scope
 from controlplane.kube.namespaces import NamespaceFacts
 from controlplane.kube.objects import ObjectKey, key_of
@@ -81,8 +84,12 @@ def _declared(snapshot: SourceSnapshot) -> set[ObjectKey]:
     desired = snapshot.desired
     if not desired.content or (len(snapshot.dialects) == 1 and desired.options.on_conflict is OnConflict.SKIP):
         return set()
-    rows = Source.objects.filter(kind__identity=snapshot.kind.identity, declaration__isnull=False)
-    return set(map(ObjectKey._make, rows.values_list("namespace", "name")))
+    return set(map(ObjectKey._make, _declared_keys(snapshot.kind.identity)))
+
+
+@prepared
+def _declared_keys(kind: str) -> QuerySet[Source, tuple[str, str]]:
+    return Source.objects.filter(kind__identity=kind, declaration__isnull=False).values_list("namespace", "name")
 
 
 def _competitors(

@@ -30,8 +30,9 @@ from mirrors.controllers.fanout.inputs import PlanInput, condition_of, ownership
 from mirrors.controllers.fanout.operations import OperationContext, SourceChanged
 from mirrors.controllers.fanout.revisions import with_revisions
 from mirrors.controllers.fanout.scope import ReconcileScope
+from mirrors.controllers.fanout.shared_reads import shared_reads, version_to_store
 from mirrors.controllers.fanout.slow import SlowNamespaces
-from mirrors.controllers.fanout.snapshot import read_source
+from mirrors.controllers.fanout.snapshot import SourceSnapshot, read_for_fan_out
 from mirrors.controllers.fanout.store import MirrorStore
 from mirrors.controllers.fanout.unavailable import mark_stale
 from mirrors.controllers.hold.permits import Permits
@@ -64,14 +65,13 @@ def reconcile(fan_out: FanOut, context: ReconcileContext) -> Result:
         return Done()
     if cluster.is_backing_off and cluster.retry_at and fan_out.generation == fan_out.observed_generation:
         return Again(cluster.retry_at)
-    policies, pullers = list(MirrorPolicy.objects.all()), pullers_of(source.kind.identity, source.object_key)
+    policies, pullers = MirrorPolicy.all_stored(), pullers_of(source.kind.identity, source.object_key)
     scope = ReconcileScope(fan_out, policies, pullers)
     # The rows are loaded before the source is read. The docstring of `operations` says why the order matters.
     store = MirrorStore(fan_out, context, scope.namespaces)
     of_workloads = workloads.watches_for(fan_out, (row.policy for row in policies))
     context.watch(_watches(fan_out, store) + of_workloads)
-    snapshot = read_source(context.cluster(), source.kind.served, source.object_key, source.stored)
-    snapshot = snapshot.since(fan_out.payload_digest)
+    snapshot = read_for_fan_out(context.cluster(), fan_out)
     if (
         snapshot.desired.mode is Mode.MIRROR
         and snapshot.finalizer_dialect
@@ -91,6 +91,7 @@ def reconcile(fan_out: FanOut, context: ReconcileContext) -> Result:
     try:
         result = _fan_out(fan_out, context, store, plan_input, scope, permits)
     except SourceChanged:
+        shared_reads.remember(source, None)
         result = Again()
     except Unreachable as error:
         cluster.record_failure(error)
@@ -98,7 +99,7 @@ def reconcile(fan_out: FanOut, context: ReconcileContext) -> Result:
     context.watch(_watches(fan_out, store) + of_workloads)
     permits.after_writes(store.records.values())
     accounts.after_fan_out(fan_out)
-    if not status.after_fan_out(fan_out, snapshot.digest) and result != Again():
+    if not status.after_fan_out(fan_out, snapshot.digest, is_busy=context.concurrency > 1) and result != Again():
         return Again(_CATCH_UP)
     return result
 
@@ -139,6 +140,7 @@ def _fan_out(
     if op_context.planner.mode is Mode.MIRROR:
         _drop_unwanted_restarts(plan_input, store)
     plan, namespaces_trail = _plan(op_context, plan_input, store, takes_back=fan_out.takes_back)
+    _settle_on_source(fan_out, context, snapshot, plan)
     permits.before_writes(step.record for step in plan.steps)
     # A mirror's row is saved before the mirror is created. Otherwise a kill in between would leave a mirror with no
     # row, and the source's finalizer could be removed while that mirror still exists.
@@ -171,6 +173,15 @@ def _fan_out(
         if record.retry_at and record.retry_at > op_context.planner.now
     ]
     return Again(min(retries)) if retries else Done()
+
+
+def _settle_on_source(fan_out: FanOut, context: ReconcileContext, snapshot: SourceSnapshot, plan: Plan) -> None:
+    """Keep the two rules of `shared_reads`: no removal rests on an earlier read, and no mirror goes back in time."""
+    if snapshot.is_shared and plan.of(*operations.REMOVALS) and not snapshot.is_current():
+        raise SourceChanged
+    if fan_out.source_version != (version := version_to_store(snapshot.live)):
+        with context.writing():
+            fan_out.update(source_version=version)
 
 
 def _execute(

@@ -2,20 +2,20 @@
 
 A reconcile that finishes stores a checkpoint: a digest of its inputs, and the last namespace change that it saw. While
 those inputs stay the same, later reconciles skip each synced mirror whose namespace is unchanged and whose row is not
-dirty. As a safety net, a checkpoint expires at the end of each resync period.
+dirty. As a safety net, each resync drops the checkpoint.
 """
 
 import hashlib
-import time
 from collections.abc import Iterable
 
 import orjson
-from django.conf import settings
-from django.db.models import Exists, F, OuterRef, Q
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
 
+from controlplane.clusters.models import Namespace
 from controlplane.clusters.namespaces import changed_namespaces, latest_change
+from controlplane.engine.db.prepared import prepared
 from controlplane.kube.objects import ObjectKey
-from mirrors.models import FanOut, MirrorPolicy
+from mirrors.models import FanOut, Mirror, MirrorPolicy
 from mirrors.rules.desired import DesiredState, Mode
 from mirrors.rules.records import MirrorState, Ownership
 
@@ -26,15 +26,14 @@ class ReconcileScope:
     def __init__(self, fan_out: FanOut, policies: Iterable[MirrorPolicy], pullers: Iterable[ObjectKey]) -> None:
         self._fan_out, cluster = fan_out, fan_out.cluster
         self._pulling = {key.namespace for key in pullers}
-        period = time.time() // settings.RESYNC_PERIOD.total_seconds()
-        inputs = [period, fan_out.generation, cluster.labels, cluster.departure, [row.manifest for row in policies]]
+        inputs = [fan_out.generation, cluster.labels, cluster.departure, [row.manifest for row in policies]]
         self._basis = hashlib.blake2b(orjson.dumps(inputs), digest_size=16).hexdigest()
         self._latest_change = latest_change(cluster)
         # None means every namespace.
         self.namespaces: set[str] | None = None
         if fan_out.basis == self._basis:
             changed = changed_namespaces(cluster, after=fan_out.namespaces_seen)
-            self.namespaces = {*changed, *self._unsettled(), *self._pulling}
+            self.namespaces = {*changed, *_unsettled(fan_out.pk, cluster.name), *self._pulling}
         else:
             self.widen()
 
@@ -59,7 +58,9 @@ class ReconcileScope:
         """What to store in the fan-out when this reconcile has left nothing undone."""
         return {"basis": self._basis, "namespaces_seen": self._latest_change}
 
-    def _unsettled(self) -> Iterable[str]:
-        namespace_exists = Exists(self._fan_out.cluster.namespaces.filter(name=OuterRef("namespace")))
-        unsettled = self._fan_out.mirrors.filter(~_SETTLED | ~namespace_exists)
-        return unsettled.order_by().values_list("namespace", flat=True)
+
+@prepared
+def _unsettled(fan_out: int, cluster: str) -> QuerySet[Mirror, str]:
+    namespace_exists = Exists(Namespace.objects.filter(cluster=cluster, name=OuterRef("namespace")))
+    unsettled = Mirror.objects.filter(~_SETTLED | ~namespace_exists, fan_out=fan_out)
+    return unsettled.order_by().values_list("namespace", flat=True)

@@ -3,17 +3,21 @@
 import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from django.conf import settings
 
 from controlplane.clusters.hub import hub_uid
 from controlplane.clusters.models import Cluster
 from controlplane.clusters.namespaces import stored_namespaces
+from controlplane.engine.db.prepared import prepared
 from controlplane.kube import objects as kube
 from controlplane.kube.client import Client
 from controlplane.kube.objects import Object, ObjectKey, finalizers_of
 from controlplane.names import HUB
 from controlplane.redaction import without_secret_data
+from mirrors.controllers.fanout.shared_reads import shared_reads
+from mirrors.models import FanOut, Source
 from mirrors.rules import labels
 from mirrors.rules.content import Hub
 from mirrors.rules.desired import DesiredState, Mode, StoredState, decide, limited
@@ -34,8 +38,10 @@ class SourceSnapshot:
     desired: DesiredState
     # The desired state before `max-targets` was applied. Counting targets needs the database.
     unlimited: DesiredState
+    # Whether `live` comes from an earlier read. See `shared_reads`.
+    is_shared: bool = False
 
-    @property
+    @cached_property
     def digest(self) -> str:
         return self.desired.digest(self.hub)
 
@@ -92,19 +98,41 @@ def this_hub(uid: str) -> Hub:
 def read_source(
     client: Client, kind: kube.Kind, key: ObjectKey, stored: StoredState, hub: Hub | None = None
 ) -> SourceSnapshot:
+    return snapshot_of(client.get(kind, key, among=labels.SOURCE_SELECTOR), client, kind, key, stored, hub)
+
+
+def read_for_source(client: Client, source: Source) -> SourceSnapshot:
+    """Read the source live, for its fan-outs too."""
+    return snapshot_of(shared_reads.read(client, source), client, source.kind.served, source.object_key, source.stored)
+
+
+def read_for_fan_out(client: Client, fan_out: FanOut) -> SourceSnapshot:
+    source, (live, is_shared) = fan_out.source, shared_reads.for_fan_out(client, fan_out)
+    snapshot = snapshot_of(live, client, source.kind.served, source.object_key, source.stored)
+    return replace(snapshot, is_shared=is_shared).since(fan_out.payload_digest)
+
+
+def snapshot_of(
+    live: Object | None, client: Client, kind: kube.Kind, key: ObjectKey, stored: StoredState, hub: Hub | None = None
+) -> SourceSnapshot:
     hub = hub or this_hub(hub_uid())
-    live = client.get(kind, key, among=labels.SOURCE_SELECTOR)
     desired = unlimited = decide(kind, live, stored, hub)
     if desired.mode is Mode.MIRROR and desired.options.max_targets is not None:
         desired = limited(desired, _count_targets(key, desired.options))
     return SourceSnapshot(client, kind, key, stored, hub, live, desired, unlimited)
 
 
+_hub_cluster = prepared(lambda: Cluster.objects.filter(departure="", name=HUB))
+
+
 def selected_clusters(options: Options) -> Iterable[Cluster]:
-    clusters = Cluster.objects.filter(departure="")
     if options.target_clusters == HUB_ALONE:
-        return clusters.filter(name=HUB)
-    return [cluster for cluster in clusters if options.target_clusters.matches(cluster.all_labels)]
+        return _hub_cluster()
+    return [
+        cluster
+        for cluster in Cluster.objects.filter(departure="")
+        if options.target_clusters.matches(cluster.all_labels)
+    ]
 
 
 def _count_targets(key: ObjectKey, options: Options) -> int:

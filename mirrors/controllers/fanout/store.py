@@ -5,8 +5,9 @@ from typing import Any
 
 from django.db import connection
 
+from controlplane.engine.db.prepared import prepared
 from controlplane.engine.workqueue.context import ReconcileContext
-from controlplane.engine.workqueue.queue import each_batch, in_batches
+from controlplane.engine.workqueue.queue import in_batches
 from controlplane.kube.objects import ObjectKey
 from mirrors.models import FanOut, Mirror
 from mirrors.rules.records import Record
@@ -20,6 +21,9 @@ _UPSERT = (
     f"VALUES ({', '.join(['%s'] * (len(Record._fields) + 1))}) ON CONFLICT (fan_out_id, namespace, name) DO UPDATE SET "
     + ", ".join(f"{name} = excluded.{name}" for name in Record._fields if name not in _NOT_UPDATED)
 )
+_COLUMNS = Mirror.objects.order_by().values_list(*Record._fields)
+_all_rows = prepared(lambda fan_out: _COLUMNS.filter(fan_out=fan_out))
+_rows_in = prepared(lambda fan_out, namespaces: _COLUMNS.filter(fan_out=fan_out, namespace__in=namespaces))
 
 
 def record_of(mirror: Mirror) -> Record:
@@ -27,8 +31,7 @@ def record_of(mirror: Mirror) -> Record:
 
 
 def records_of(fan_out: FanOut, namespaces: Collection[str] | None = None) -> dict[ObjectKey, Record]:
-    columns = fan_out.mirrors.order_by().values_list(*Record._fields)
-    rows = columns if namespaces is None else each_batch(columns, "namespace", namespaces)
+    rows = _all_rows(fan_out.pk) if namespaces is None else _rows_in(fan_out.pk, namespaces)
     return {record.object_key: record for record in map(Record._make, rows)}
 
 

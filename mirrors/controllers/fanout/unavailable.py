@@ -7,7 +7,7 @@ from controlplane.engine.workqueue.context import ReconcileContext
 from mirrors.controllers.discovery import policies
 from mirrors.controllers.fanout.inputs import PlanInput
 from mirrors.controllers.fanout.revisions import with_revisions
-from mirrors.controllers.fanout.snapshot import read_source
+from mirrors.controllers.fanout.snapshot import read_for_fan_out
 from mirrors.controllers.fanout.store import MirrorStore
 from mirrors.controllers.source import status
 from mirrors.events.watches import SourceEvents
@@ -23,8 +23,7 @@ def mark_stale(fan_out: FanOut, context: ReconcileContext) -> None:
     if not store.records:
         return
     context.watch(SourceEvents.of_kind(source.kind.served), keep=True)
-    snapshot = read_source(context.cluster(), source.kind.served, source.object_key, source.stored)
-    snapshot = snapshot.since(fan_out.payload_digest)
+    snapshot = read_for_fan_out(context.cluster(), fan_out)
     if snapshot.desired.content and snapshot.desired.options.rollout:
         if not (hasattr(source, "rotation") and source.rotation.is_ready):
             return  # The Rotation reconciler finds the good revision first, and then enqueues this fan-out.

@@ -1,4 +1,4 @@
-"""What a person decides about held deletions. All of this runs under the lock `DECISIONS`."""
+"""What a person decides about held deletions. All of this runs under the lock `MIRRORING`."""
 
 import hashlib
 from collections.abc import Collection

@@ -11,7 +11,7 @@ from datetime import datetime, timedelta
 
 from django.utils import timezone
 
-from controlplane.engine.db.locks import DECISIONS, exclusive
+from controlplane.engine.db.locks import MIRRORING, exclusive
 from controlplane.engine.registry import Reconciler
 from controlplane.engine.workqueue.context import ReconcileContext
 from controlplane.engine.workqueue.result import Again, Done, Result
@@ -56,7 +56,7 @@ RECONCILER = Reconciler(DeletionHold, reconcile, reads=[])
 @contextmanager
 def _locked(hold: DeletionHold, context: ReconcileContext) -> Iterator[DeletionStore]:
     """The source's row is locked before the hold's, as the Source reconciler does when it deletes both."""
-    with exclusive(DECISIONS):
+    with exclusive(MIRRORING):
         source = Source.locking().filter(pk=hold.source_id).first()
         with context.writing():
             assert source

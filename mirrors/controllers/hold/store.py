@@ -1,4 +1,4 @@
-"""One source's Deletion rows. Use it under the lock `DECISIONS`."""
+"""One source's Deletion rows. Use it under the lock `MIRRORING`."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime

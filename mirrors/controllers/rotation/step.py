@@ -10,7 +10,7 @@ from django.db.models import F, QuerySet
 from django.utils import timezone
 
 from controlplane import audit
-from controlplane.engine.db.locks import DECISIONS, exclusive
+from controlplane.engine.db.locks import MIRRORING, exclusive
 from controlplane.engine.workqueue.queue import each_batch, in_batches, mark_ids_due
 from controlplane.rollout.state import (
     MOVING,
@@ -41,7 +41,7 @@ def deciding(rotation: Rotation) -> Iterator[None]:
 
     It locks the source before the rotation and the fan-outs, as the Source reconciler does, so they can't deadlock.
     """
-    with exclusive(DECISIONS):
+    with exclusive(MIRRORING):
         source = Source.locking().select_related("kind", "declaration").get(pk=rotation.source_id)
         rotation.refresh_from_db(fields=["good", "catching_up"])
         rotation.source = source

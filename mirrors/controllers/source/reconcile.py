@@ -10,6 +10,7 @@ from datetime import timedelta
 from django.db.models import Exists, OuterRef
 from django.utils import timezone
 
+from controlplane.engine.db.prepared import prepared
 from controlplane.engine.registry import Reconciler
 from controlplane.engine.watching.handlers import Watch
 from controlplane.engine.workqueue.context import ReconcileContext
@@ -19,7 +20,7 @@ from controlplane.kube.client import Scope
 from controlplane.kube.errors import ApiError, KubeError
 from controlplane.kube.objects import is_terminating
 from controlplane.names import HUB
-from mirrors.controllers.fanout.snapshot import SourceSnapshot, read_source, selected_clusters
+from mirrors.controllers.fanout.snapshot import SourceSnapshot, read_for_source, selected_clusters
 from mirrors.controllers.hold import permits
 from mirrors.controllers.source import rotation, status
 from mirrors.controllers.source.writeback import SourceWriter
@@ -34,6 +35,8 @@ from mirrors.rules.reasons import KindReason, SourceReason
 from mirrors.rules.records import MirrorState
 from mirrors.rules.summary import SourceState
 
+_fan_outs_of = prepared(lambda source: FanOut.objects.filter(source=source).values_list("cluster", "pk"))
+
 
 def reconcile(source: Source, context: ReconcileContext) -> Result:
     if not source.kind.plural:
@@ -43,9 +46,7 @@ def reconcile(source: Source, context: ReconcileContext) -> Result:
     writer = None
     try:
         context.watch(SourceEvents.of_kind(source.kind.served), keep=True)
-        writer = SourceWriter(
-            source, read_source(context.cluster(), source.kind.served, source.object_key, source.stored)
-        )
+        writer = SourceWriter(source, read_for_source(context.cluster(), source))
         context.watch(_watches(writer.snapshot))
         return _reconcile_object(source, writer, context)
     except KubeError as error:
@@ -111,7 +112,7 @@ def _update_fan_outs(source: Source, snapshot: SourceSnapshot, *, enqueue_all: b
     desired, fan_outs = snapshot.desired, FanOut.objects.filter(source=source)
     changed, noticed_at = source.digest != snapshot.digest, source.noticed_at or timezone.now()
     clusters = list(selected_clusters(desired.options)) if desired.mode is Mode.MIRROR else []
-    selected, existing = {cluster.name for cluster in clusters}, dict(fan_outs.values_list("cluster", "pk"))
+    selected, existing = {cluster.name for cluster in clusters}, dict(_fan_outs_of(source.pk))
     is_clear = (
         bool(selected) and selected == existing.keys() and not any(cluster.unavailable_reason for cluster in clusters)
     )
@@ -130,10 +131,13 @@ def _update_fan_outs(source: Source, snapshot: SourceSnapshot, *, enqueue_all: b
         awaits_restore=source.awaits_restore and not desired.dialect,
         dialect=desired.dialect.name if desired.dialect else source.dialect,
         noticed_at=None,
+        cluster_count=len(selected | existing.keys()),
         state=SourceState.PENDING if is_routine else source.state,
     )
-    for cluster in selected - existing.keys():
-        mark_due(FanOut.objects.get_or_create(source=source, cluster_id=cluster)[0])
+    if added := selected - existing.keys():
+        FanOut.objects.bulk_create((FanOut(source=source, cluster_id=each) for each in added), ignore_conflicts=True)
+        created = [pk for cluster, pk in _fan_outs_of(source.pk) if cluster in added]
+        mark_ids_due(FanOut, created)
     if existing.keys() - selected:
         # A running fan-out saves a mirror's row under this lock before it creates the mirror. With the lock held, a
         # fan-out that has no rows therefore has no mirrors, and is safe to delete.

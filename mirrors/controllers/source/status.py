@@ -1,10 +1,14 @@
 """A source's state, worked out from its rows alone."""
 
 from collections import Counter
+from datetime import datetime, timedelta
 
 from django.db import transaction
-from django.db.models import Count, Q, QuerySet
+from django.db.models import Count, Q
+from django.utils import timezone
 
+from controlplane.clusters.pacing import summary_time
+from controlplane.engine.db.prepared import prepared
 from controlplane.engine.workqueue.queue import mark_due
 from mirrors.consumers.problems import restart_problems
 from mirrors.controllers.rotation.status import with_rollout
@@ -17,6 +21,18 @@ from mirrors.rules.reasons import AttachmentReason
 from mirrors.rules.records import MirrorState
 from mirrors.rules.summary import MirrorError, MirrorProgress, Summary, summarise, with_deletions, without_targets
 
+# How long a new count in the sync-status annotation waits while other fan-outs run in the cluster.
+_ANNOTATION_DELAY = timedelta(seconds=1)
+
+_locked = prepared(lambda pk: Source.locking().filter(pk=pk).order_by())
+_digest = prepared(lambda pk: Source.objects.filter(pk=pk).order_by().values_list("digest", flat=True))
+_fan_outs = prepared(lambda source: FanOut.objects.filter(source=source).select_related("cluster"))
+_counts = prepared(
+    lambda source: (
+        Mirror.objects.filter(fan_out__source=source).order_by().values_list("fan_out", "state").annotate(Count("pk"))
+    )
+)
+
 
 def refresh(source: Source) -> Summary:
     """Store the state and the reason."""
@@ -26,7 +42,8 @@ def refresh(source: Source) -> Summary:
 @transaction.atomic
 def _refreshed(pk: int) -> tuple[Source, Summary]:
     """Without the lock, of two fan-outs that end together, the one that counted first could store its state last."""
-    stored = Source.locking().get(pk=pk)
+    if not (stored := next(iter(_locked(pk)), None)):
+        raise Source.DoesNotExist
     mode, progress = Mode(stored.mode), _progress(stored)
     summary = summarise(mode, stored.cause, stored.trouble, progress, stored.cause_code)
     if "rollout" in stored.options and stored.mode == Mode.MIRROR:
@@ -40,11 +57,13 @@ def _refreshed(pk: int) -> tuple[Source, Summary]:
     return stored, summary
 
 
-def after_fan_out(fan_out: FanOut, digest: str) -> bool:
+def after_fan_out(fan_out: FanOut, digest: str, *, is_busy: bool = False) -> bool:
     """Refresh the source's state, and enqueue the source only if it has something to write.
 
     Returns whether the source's row has the desired state with this `digest`, which the fan-out has just read.
     """
+    if later := summary_time(fan_out.source.cluster_count):
+        return _refresh_at(later, fan_out.source, digest)
     try:
         source, summary = _refreshed(fan_out.source_id)
     except Source.DoesNotExist:
@@ -53,12 +72,22 @@ def after_fan_out(fan_out: FanOut, digest: str) -> bool:
         mark_due(fan_out.source.rotation)
     if (
         source.digest != digest
-        or _has_news(source, summary)
+        or summary.needs_event(source.announced)
         or Mode(source.mode).is_leaving
         or _may_be_unused(fan_out, source)
     ):
         mark_due(source)
+    elif _has_news(source, summary):
+        mark_due(source, at=timezone.now() + _ANNOTATION_DELAY if is_busy else None, background=is_busy)
     return source.digest == digest
+
+
+def _refresh_at(later: datetime, source: Source, digest: str) -> bool:
+    is_stored = _digest(source.pk) in ([], [digest])
+    if hasattr(source, "rotation"):
+        mark_due(source.rotation, at=later)
+    mark_due(source, at=later if is_stored else None)
+    return is_stored
 
 
 def after_rollout_step(source: Source) -> None:
@@ -80,27 +109,26 @@ def _may_be_unused(fan_out: FanOut, source: Source) -> bool:
 
 
 def _progress(source: Source) -> MirrorProgress:
-    mirrors = Mirror.objects.filter(fan_out__source=source).order_by()
     counts, unfinished = Counter[str](), set()
-    for fan_out, state, number in mirrors.values_list("fan_out", "state").annotate(Count("pk")):
+    for fan_out, state, number in _counts(source.pk):
         counts[state] += number
         if state in (MirrorState.PENDING, MirrorState.STALE):
             unfinished.add(fan_out)
     behind, stalled = False, {}
-    for row in source.fan_outs.select_related("cluster"):
+    for row in _fan_outs(source.pk):
         is_behind, unavailable = row.digest != source.digest, row.cluster.unavailable_reason or row.error
         if unavailable and (is_behind or row.pk in unfinished):
             stalled[row.cluster_id] = unavailable
         elif is_behind:
             behind = True
-    errors = _errors(mirrors) if counts.keys() - {MirrorState.SYNCED} else []
+    errors = _errors(source) if counts.keys() - {MirrorState.SYNCED} else []
     errors += restart_problems(source)
     errors += _attachment_errors(source) if attachments.OPTION in source.options else []
-    return MirrorProgress(counts, errors, behind, stalled, _notes(mirrors) if OUTLINE in source.options else [])
+    return MirrorProgress(counts, errors, behind, stalled, _notes(source) if OUTLINE in source.options else [])
 
 
-def _errors(mirrors: QuerySet[Mirror]) -> list[MirrorError]:
-    failing = mirrors.filter(IN_TROUBLE)
+def _errors(source: Source) -> list[MirrorError]:
+    failing = Mirror.objects.filter(IN_TROUBLE, fan_out__source=source).order_by()
     return [MirrorError(*row) for row in failing.values_list("fan_out__cluster", "namespace", "reason")]
 
 
@@ -113,6 +141,6 @@ def _attachment_errors(source: Source) -> list[MirrorError]:
     ]
 
 
-def _notes(mirrors: QuerySet[Mirror]) -> list[str]:
-    noted = mirrors.filter(state=MirrorState.SYNCED).exclude(reason="")
+def _notes(source: Source) -> list[str]:
+    noted = Mirror.objects.filter(fan_out__source=source, state=MirrorState.SYNCED).exclude(reason="").order_by()
     return sorted(noted.values_list("reason", flat=True).distinct())

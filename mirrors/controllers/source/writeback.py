@@ -9,6 +9,7 @@ from controlplane import audit
 from controlplane.kube.client import Client
 from controlplane.kube.errors import KubeError
 from controlplane.kube.objects import EVENT, KindName, Object, annotations_of, finalizers_of, version_of
+from mirrors.controllers.fanout.shared_reads import shared_reads
 from mirrors.controllers.fanout.snapshot import SourceSnapshot
 from mirrors.models import Source
 from mirrors.reporting import notifying
@@ -119,6 +120,7 @@ class SourceWriter:
     def _amend(self, changes: Object) -> None:
         assert self._live
         self._remember(self.snapshot.client.amend(self.snapshot.kind, self._live, changes))
+        shared_reads.remember(self._source, self._live)
 
     def _remember(self, live: Object | None) -> None:
         self._live = live

@@ -7,7 +7,7 @@ from datetime import datetime
 from functools import partial
 
 from controlplane import audit
-from controlplane.engine.db.locks import DECISIONS, exclusive
+from controlplane.engine.db.locks import FLEET, exclusive
 from controlplane.engine.workqueue.queue import mark_due
 from controlplane.kube.errors import ApiError
 from controlplane.redaction import redacted
@@ -37,7 +37,7 @@ def hold_for(context: InstallationContext, release: Release) -> HoldCause | None
 
 
 def begin(context: InstallationContext, release: Release | None, revision: Revision) -> None:
-    """Note that an installation's first revision takes over a release. The caller holds the DECISIONS lock."""
+    """Note that an installation's first revision takes over a release. The caller holds the FLEET lock."""
     row = context.row
     if not row.begun_id and release and release.owner != context.owner and release.last_good:
         row.update(adopted_in=revision.number, adopting=True)
@@ -58,7 +58,7 @@ def undo(context: InstallationContext, reporter: StatusReporter) -> datetime | N
         return cause.until
     if not row.begun_id and (until := backoff.backing_off_until(row)):
         return until
-    with exclusive(DECISIONS), context.reconcile.writing():
+    with exclusive(FLEET), context.reconcile.writing():
         ensure_current(row)
         reporter.handing_back()
     try:
@@ -67,7 +67,7 @@ def undo(context: InstallationContext, reporter: StatusReporter) -> datetime | N
         retry_at = backoff.after_failure(row)
         reporter.failed(f"the release can't be returned to how it was found: {error}")
         return retry_at
-    with exclusive(DECISIONS), context.reconcile.writing():
+    with exclusive(FLEET), context.reconcile.writing():
         ensure_current(row)
         row.inventory.all().delete()
         reporter.handed_back(f"the release {restored.placement} is as it was found, and is left alone")
@@ -94,7 +94,7 @@ def _hand_back(context: InstallationContext, release: Release, found: Release) -
 def _give_up(context: InstallationContext) -> None:
     """Someone has deleted the record. From now on, the rollout treats the seed as one that had no release before."""
     row = context.row
-    with exclusive(DECISIONS), context.reconcile.writing():
+    with exclusive(FLEET), context.reconcile.writing():
         ensure_current(row)
         row.update(adopted_in=None, adopting=False, target=row.begun, urgent=False)
         audit.record(audit.SYSTEM, "hand-back", row, "not done: Helm's record of the release as it was found has gone")

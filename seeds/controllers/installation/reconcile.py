@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from controlplane.clusters.models import DeletionPolicy
 from controlplane.clusters.namespaces import Namespaces
-from controlplane.engine.db.locks import DECISIONS, exclusive
+from controlplane.engine.db.locks import FLEET, exclusive
 from controlplane.engine.registry import Reconciler
 from controlplane.engine.workqueue.context import ReconcileContext
 from controlplane.engine.workqueue.limits import ConcurrencyLimit
@@ -145,7 +145,7 @@ def _uninstall(installation: ControllerInstallation, context: ReconcileContext, 
 
 
 def _delete_row(installation: ControllerInstallation) -> Result:
-    with exclusive(DECISIONS):
+    with exclusive(FLEET):
         if installation.registration:
             mark_due(installation.registration)
         mark_due(Seed.objects.filter(pk=installation.seed_id).exclude(deletion_timestamp=None))

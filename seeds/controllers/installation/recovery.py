@@ -8,7 +8,7 @@ import secrets
 
 from controlplane import audit
 from controlplane.clusters.models import DeletionPolicy
-from controlplane.engine.db.locks import DECISIONS, exclusive
+from controlplane.engine.db.locks import FLEET, exclusive
 from controlplane.engine.workqueue.queue import mark_due
 from controlplane.rollout.state import Hold, RolloutState
 from seeds.controllers.installation.context import InstallationContext, Stale, ensure_current
@@ -66,7 +66,7 @@ def hold_for_uninstall(context: InstallationContext) -> HoldCause | None:
 
 
 def accept(row: ControllerInstallation, unknown: list[Release]) -> None:
-    """Make the releases known, and forget their earlier state. The caller holds the DECISIONS lock."""
+    """Make the releases known, and forget their earlier state. The caller holds the FLEET lock."""
     if unknown and row.registration_id and row.target:
         _forget_ways_back(row, row.target)
     for release in unknown:
@@ -122,7 +122,7 @@ def _skip_to_latest_revision(context: InstallationContext, unknown: list[Release
     if latest.rollout.state == RolloutState.ROLLED_BACK:
         return
     if (values := context.values_of(latest)) and _matches(unknown, values):
-        with exclusive(DECISIONS), context.reconcile.writing():
+        with exclusive(FLEET), context.reconcile.writing():
             ensure_current(row)
             row.update(target=latest, urgent=False)
             StatusReporter(row).begun(latest)

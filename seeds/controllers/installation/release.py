@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from controlplane.clusters.connections import credentials_of
 from controlplane.engine.db import outages
-from controlplane.engine.db.locks import DECISIONS, exclusive
+from controlplane.engine.db.locks import FLEET, exclusive
 from controlplane.engine.workqueue.context import LeaseLost, ReconcileContext
 from controlplane.errors import Problem
 from controlplane.kube.errors import ApiError, Cause, Unreachable
@@ -100,7 +100,7 @@ class Installer:
         has_moved = row.placed[-1:] != [placement]
         if row.begun_id == self._revision.pk and not (has_moved or row.hold or row.approved or unknown):
             return
-        with exclusive(DECISIONS), self._context.reconcile.writing():
+        with exclusive(FLEET), self._context.reconcile.writing():
             ensure_current(row)
             if has_moved:  # Clearing `applied` discards the old release's inventory.
                 row.update(placed=[*(other for other in row.placed if other != placement), placement], applied="")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from django.utils import timezone
 
 from controlplane.engine.conditions import Condition, merged
-from controlplane.engine.db.locks import DECISIONS, exclusive
+from controlplane.engine.db.locks import FLEET, exclusive
 from controlplane.engine.workqueue.queue import mark_due
 from controlplane.rollout.health import Health
 from controlplane.rollout.state import HealthStatus, Hold, RolloutState
@@ -175,7 +175,7 @@ class StatusReporter:
         if row.registration and self._concerns_rollout(values):
             # The registration's reconciler locks the registration and then its installations. This code locks them
             # in the reverse order, so on PostgreSQL the two could deadlock without a common lock.
-            with exclusive(DECISIONS):
+            with exclusive(FLEET):
                 row.update(**values)
                 mark_due(row.registration)
         else:

@@ -13,7 +13,7 @@ from datetime import datetime, timedelta
 from django.utils import timezone
 
 from controlplane.engine.conditions import Condition
-from controlplane.engine.db.locks import DECISIONS, exclusive
+from controlplane.engine.db.locks import FLEET, exclusive
 from controlplane.engine.registry import Reconciler
 from controlplane.engine.workqueue.context import ReconcileContext
 from controlplane.engine.workqueue.queue import mark_due, rows_of
@@ -39,7 +39,7 @@ def reconcile(registration: ControllerRegistration, context: ReconcileContext) -
             digests = secret_values.read_and_store(registration, context, _secret_keys(registration, deployment))
     except secret_values.StoreRefused as error:
         refusal = str(error)  # No new value goes out, but the rollout must still be able to halt or roll back.
-    with exclusive(DECISIONS):
+    with exclusive(FLEET):
         if not (current := rows_of(registration).first()):
             return Done()
         secret_values.record(current, digests)
@@ -57,7 +57,7 @@ RECONCILER = Reconciler(ControllerRegistration, reconcile, reads=[Inputs, Stored
 def advance(registration: ControllerRegistration) -> datetime | None:
     """Start a rollout if the documents or a Secret changed, and take the newest rollout's next step.
 
-    Returns when the next step is due, if time alone can bring one. The caller holds the DECISIONS lock.
+    Returns when the next step is due, if time alone can bring one. The caller holds the FLEET lock.
     """
     if registration.deletion_timestamp:
         registration.installations.filter(placed=[]).delete()

@@ -6,7 +6,7 @@ every revision's values are in the store, even if `apply` made the revision, in 
 
 from collections.abc import Collection, Mapping
 
-from controlplane.engine.db.locks import DECISIONS, exclusive
+from controlplane.engine.db.locks import FLEET, exclusive
 from controlplane.engine.workqueue.context import ReconcileContext
 from controlplane.engine.workqueue.queue import rows_of
 from controlplane.errors import Problem
@@ -34,7 +34,7 @@ def read_and_store(
     ids = identities(digests)
     values = {ids[str(key)]: value for key, value in present.items()}
     if values and not registration.has_stored_values:
-        with exclusive(DECISIONS):  # From here on, a deletion of the registration waits for `delete_all`.
+        with exclusive(FLEET):  # From here on, a deletion of the registration waits for `delete_all`.
             registration.has_stored_values = bool(rows_of(registration).update(has_stored_values=True))
     if registration.has_stored_values:
         # The registration's own ids are in use too, since `apply` may be making a revision from them just now.
@@ -51,7 +51,7 @@ def delete_all(registration: ControllerRegistration, context: ReconcileContext) 
 
 
 def record(registration: ControllerRegistration, digests: dict[str, str]) -> None:
-    """Write what `read_and_store` returned to the registration. The caller holds the DECISIONS lock."""
+    """Write what `read_and_store` returned to the registration. The caller holds the FLEET lock."""
     before, after = registration.value_ids, identities(digests)
     rotated = {key for key in before.keys() & after.keys() if before[key] != after[key]}
     if registration.update(secret_digests=digests, rotated_keys=sorted(rotated.union(registration.rotated_keys))):

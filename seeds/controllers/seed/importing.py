@@ -14,7 +14,7 @@ from controlplane.clusters.namespaces import ALL_NAMESPACES, Namespaces
 from controlplane.engine.conditions import Condition
 from controlplane.engine.db.locks import DECISIONS, exclusive
 from controlplane.engine.models import WatchRequest
-from controlplane.engine.watching.dynamic import set_watches
+from controlplane.engine.watching.dynamic import retry_watches, set_watches
 from controlplane.engine.workqueue.queue import mark_due
 from controlplane.errors import Problem
 from controlplane.kube.client import Client
@@ -147,6 +147,8 @@ def attach(seed: Seed, uid: str, credentials_secret: Object) -> None:
     with exclusive(DECISIONS):
         seed.refresh_from_db(fields=["effective", "paused", "departure", "deletion_timestamp"])
         cluster, _ = Cluster.objects.get_or_create(name=seed.name, defaults={"uid": _claim_cluster(seed, uid)})
+        if cluster.credentials_version != version_of(credentials_secret):
+            retry_watches(seed.name)
         cluster.update(
             labels=dict(seed.view.labels),
             window=seed.view.window or "",

@@ -14,7 +14,7 @@ from controlplane.engine.db.locks import file_lock, is_held
 from controlplane.engine.registry import registry
 from controlplane.engine.runtime.components import Beat, Worker, started
 from controlplane.engine.runtime.election import LeaderElected
-from controlplane.engine.watching.manager import Watcher
+from controlplane.engine.watching.manager import Watcher, WatcherRole
 from controlplane.engine.workqueue import leases
 from controlplane.errors import Problem
 from controlplane.server import database, lifecycle
@@ -53,7 +53,7 @@ class Command(base.Command):
             self._create_first_admin()
             for reconciler in registry.reconcilers.values():
                 leases.break_all(reconciler.model)
-            watcher, beat = LeaderElected(Watcher.name, Watcher), LeaderElected(Beat.name, lambda _is_leading: Beat())
+            watcher, beat = WatcherRole(), LeaderElected(Beat.name, lambda _is_leading: Beat())
             running.enter_context(started(Worker(), watcher, beat, *([] if waits else [Web(listener)])))
             gate.open = True
             address = Address(*listener.getsockname()[:2])

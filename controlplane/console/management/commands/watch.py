@@ -1,12 +1,11 @@
 from controlplane.console.management.component import RoleCommand
 from controlplane.engine.runtime.components import Component
-from controlplane.engine.runtime.election import LeaderElected
-from controlplane.engine.watching.manager import Watcher
+from controlplane.engine.watching.manager import WatcherRole
 
 
 class Command(RoleCommand):
-    help = "Watch the clusters, and mark what has to be looked at. One leads, and any number may stand by."
+    help = "Watch the clusters, and mark what has to be looked at. Any number may run, and share the seeds."
     command = "watch"
 
     def make_role(self) -> Component:
-        return LeaderElected(Watcher.name, Watcher)
+        return WatcherRole()

@@ -2,7 +2,7 @@
 
 Two rules keep a slow worker from writing an old value over a newer one. Every write names the mirror's version that
 it expects. And that version was learnt before the source was last read: an operation that reads its mirror then reads
-the source again before it writes.
+the source again before it writes. `shared_reads` says when an earlier read of the source is as good as a new one.
 """
 
 from mirrors.controllers.fanout.operations.base import Operation, OperationContext, SourceChanged
@@ -15,15 +15,14 @@ from mirrors.rules.actions import StepType
 from mirrors.rules.plan import Step
 from mirrors.rules.records import Record
 
-__all__ = ["OperationContext", "SourceChanged", "run"]
+__all__ = ["REMOVALS", "OperationContext", "SourceChanged", "run"]
 
+REMOVALS = (StepType.WITHDRAW, StepType.RELEASE, StepType.DISOWN)
 _OPERATIONS: dict[StepType, type[Operation]] = {
     StepType.OBSERVE: Observe,
     StepType.WRITE: Write,
     StepType.PULL: Fill,
-    StepType.WITHDRAW: Remove,
-    StepType.RELEASE: Remove,
-    StepType.DISOWN: Remove,
+    **dict.fromkeys(REMOVALS, Remove),
 }
 
 
