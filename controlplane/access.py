@@ -79,7 +79,9 @@ def team_roles(groups: Any) -> dict[Team, Role]:
 def _teams_with(who: object, needed: Role) -> Iterator[TeamSpec | None]:
     if isinstance(who, User | Token):
         # A request loads its user anew, so what is kept here lasts for one request.
-        grants: list[Grant] = vars(who).get("_grants") or vars(who).setdefault("_grants", _grants_of(who))
+        if "_grants" not in vars(who):
+            vars(who)["_grants"] = _grants_of(who)
+        grants: list[Grant] = vars(who)["_grants"]
         yield from (team for role, team in grants if Role.values.index(role) >= Role.values.index(needed))
 
 

@@ -168,8 +168,8 @@ class Seeds(DocumentResource):
             name, request.user, body["labels"], options, given["with_charts"], given["cluster_uid"], if_match(request)
         )
         if given["dry_run"]:
-            addition.check()
-            return Response({"hub_uid": hub_uid(), "secret": str(addition.secret_key())})
+            seed = addition.check()
+            return Response({"hub_uid": hub_uid(), "secret": str(addition.secret_key(seed))})
         credentials = Credentials.from_secret(body)
         if credentials.certificate:
             raise Invalid.at("", "data", "expected a token; a client certificate is never stored")

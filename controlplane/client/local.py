@@ -29,18 +29,17 @@ def _send(method: str, path: str, body: bytes) -> tuple[int, bytes]:
     request = APIRequestFactory().generic(method, path, body.decode(), "application/json", HTTP_HOST=host)
     # A user who can open the database can already change anything in it, so the command acts as an admin.
     force_authenticate(request, Token(name=audit.COMMAND_LINE, role=Role.ADMIN))  # type: ignore[arg-type]
-    with django_running(), _without_event_log():
+    with django_running(), _logging_only_errors():
         view = resolve(request.path)
         response = view.func(request, *view.args, **view.kwargs).render()
     return response.status_code, response.content
 
 
 @contextmanager
-def _without_event_log() -> Iterator[None]:
+def _logging_only_errors() -> Iterator[None]:
     """A terminal is no server's log, and the command's own output says what it did."""
-    log = logging.getLogger("controlplane.notifications.publishing")
-    log.disabled = True
+    logging.disable(logging.WARNING)
     try:
         yield
     finally:
-        log.disabled = False
+        logging.disable(logging.NOTSET)

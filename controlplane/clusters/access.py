@@ -26,12 +26,17 @@ class TokenRejected(BadCredentials):
     """The server's address accepts the user's credentials, and not a token that the cluster itself has issued."""
 
 
+def account_name(hub_uid: str) -> str:
+    """An account is named for its hub, so that two hubs never share or remove one."""
+    return f"mirrorplane-hub-{hub_uid[:8]}"
+
+
 class HubAccount:
-    """`client` acts on the seed. The account is named for its hub, so that two hubs never share or remove one."""
+    """`client` acts on the seed."""
 
     def __init__(self, client: Client, hub_uid: str) -> None:
         self._client = client
-        self.account = ObjectKey(SYSTEM_NAMESPACE, f"mirrorplane-hub-{hub_uid[:8]}")
+        self.account = ObjectKey(SYSTEM_NAMESPACE, account_name(hub_uid))
         # A binding's role can't be changed, so each of the two roles has a binding of its own.
         self._admin, self._mirrors = ObjectKey("", self.account.name), ObjectKey("", f"{self.account.name}-mirrors")
 

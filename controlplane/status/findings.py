@@ -1,6 +1,6 @@
 """Each app's report of its states and of what needs attention, and the sum of those reports."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -66,6 +66,8 @@ class Report:
     # How many of mirrorplane's own stalls are in each state.
     stalls: dict[str, int] = field(default_factory=dict)
     gauges: Sequence[Gauge] = ()
+    # For each noun in `counts`, the states in which its things may need attention.
+    troubles: Mapping[str, Collection[str]] = field(default_factory=dict)
 
 
 # A reporter's first argument is the most findings of each sort that it should return. The members of teams get only
@@ -91,6 +93,7 @@ def overview(most: int, who: object = EVERYONE) -> Report:
         {sort: number for report in reports for sort, number in report.open_breakers.items()},
         {state: number for report in reports for state, number in report.stalls.items()},
         [gauge for report in reports for gauge in report.gauges],
+        {noun: states for report in reports for noun, states in report.troubles.items()},
     )
 
 

@@ -15,12 +15,14 @@ from mirrors.rules.reasons import KindReason, MirrorReason, SourceReason
 from mirrors.rules.records import ERROR_STATES, MirrorState
 from mirrors.rules.summary import SourceState
 
+_TROUBLES = (SourceState.HELD, SourceState.REFUSED, SourceState.DEGRADED)
+
 
 def report(most: int, who: object = EVERYONE) -> Report:
     differs = Q(state=MirrorState.STALE) | Q(reason_code=MirrorReason.DRIFTED)
     has_differing_mirrors = Exists(Mirror.objects.filter(differs, fan_out__source=OuterRef("pk")))
     sources = visible(who, Source).filter(
-        Q(state__in=[SourceState.HELD, SourceState.REFUSED, SourceState.DEGRADED])
+        Q(state__in=_TROUBLES)
         | (Q(state=SourceState.DELETING) & ~Q(reason=""))
         | (Q(mode__in=[Mode.PAUSE, Mode.WAIT]) & has_differing_mirrors)
     )
@@ -55,6 +57,7 @@ def report(most: int, who: object = EVERYONE) -> Report:
         breakers=[Breaker(row, row.reason, row.retry_at) for row in tripped.select_related("fan_out")[:most]],
         open_breakers={"mirror": tripped.count()},
         gauges=certificates.gauges(who),
+        troubles={"sources": (*_TROUBLES, SourceState.DELETING, SourceState.PAUSED), "mirrors": ERROR_STATES},
     )
 
 

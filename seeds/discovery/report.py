@@ -19,6 +19,7 @@ def report(most: int) -> Report:
         findings=[*failed, *map(_finding, troubled[:most])],
         total=len(failed) + sum(counts[state] for state in TROUBLES),
         models={_NOUN: DiscoveredCluster},
+        troubles={_NOUN: TROUBLES},
     )
 
 

@@ -4,6 +4,7 @@ The credentials pass through this process to the hub. They are in no row, messag
 """
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from controlplane import audit
 from controlplane.actions import Conflict
@@ -40,55 +41,59 @@ class Addition:
     cluster_uid: str = ""
     precondition: Precondition | None = None
 
-    def check(self) -> None:
-        """Raise what can be known without credentials, so that the caller makes nothing in the cluster in vain."""
-        entries = [Entry("", self._document())]
+    def check(self) -> Seed | None:
+        """Raise what can be known without credentials, so that the caller makes nothing in the cluster in vain.
+
+        Returns the seed, if it exists already.
+        """
+        seed = self._stored()
+        entries = [Entry("", self._document(seed))]
         applying.apply(entries, self.actor, check_only=True, precondition=self.precondition)
         if not is_held(Watcher.name):
             raise Conflict(
                 "no mirrorplane is running on this database, so nothing would import the seed; start it first, "
                 "or set MIRRORPLANE_URL and MIRRORPLANE_TOKEN"
             )
-        hub, seed = verified_hub(), Seed.objects.filter(name=self.name).first()
+        hub, key = self._hub, self.secret_key(seed)
         importing.refuse_duplicate(self.name, self.cluster_uid)
-        key = self.secret_key()
         if forbidden_verbs(hub, SECRET, ["patch"], key):
             raise Conflict(f"mirrorplane may not write the Secret {key}; write it yourself, or set the chart's seedAdd")
-        if not (self.options.mirrors_only or self.widens) and self._is_for_mirrors_only(hub, seed):
+        is_explicit = self.options.mirrors_only or self.widens
+        if not is_explicit and importing.is_for_mirrors_only(seed, hub.get(SECRET, credentials_secret_key(self.name))):
             raise Conflict(
                 f"the seed {self.name} is for mirrors only; add --mirrors-only to keep it so, "
                 "or --with-charts to let registrations install on it"
             )
         if seed:
             importing.check_options(seed, self.options)
+        return seed
 
-    def secret_key(self) -> ObjectKey:
-        seed = Seed.objects.filter(name=self.name).first()
+    def secret_key(self, seed: Seed | None) -> ObjectKey:
         return ObjectKey(seed.import_namespace if seed else self.name, AUTO_IMPORT_SECRET)
-
-    def _is_for_mirrors_only(self, hub: Client, seed: Seed | None) -> bool:
-        """A new database doesn't know yet what the seed's Secret remembers."""
-        if seed and seed.mirrors_only:
-            return True
-        stored = hub.get(SECRET, credentials_secret_key(self.name))
-        return bool(stored and ImportOptions.of(stored).mirrors_only)
 
     def start(self, credentials: Credentials) -> str:
         """Returns the digest that the Seed has in `imported_offer` once these credentials are imported."""
         self.check()
-        with applying.editing(self._document) as entries:
+        with applying.editing(lambda: self._document(self._stored())) as entries:
             applying.apply(entries, self.actor, precondition=self.precondition)
         seed = Seed.objects.get(name=self.name)
-        key = self.secret_key()
-        secret = _write_secret(verified_hub(), key, credentials, self.options)
+        key = self.secret_key(seed)
+        secret = _write_secret(self._hub, key, credentials, self.options)
         # A new generation, so that an earlier Secret's refusal isn't taken for this one's.
         mark_due(seed, changed=True)
         audit.record(self.actor, "add", seed, f"wrote the Secret {key}{self.options.remark}")
         return importing.bootstrap_digest(secret)
 
-    def _document(self) -> Object:
+    @cached_property
+    def _hub(self) -> Client:
+        return verified_hub()
+
+    def _stored(self) -> Seed | None:
+        return Seed.objects.filter(name=self.name).first()
+
+    def _document(self, seed: Seed | None) -> Object:
         """The seed's document if it has one, or else a new ManagedSeed, with the labels added."""
-        seed, labelled = Seed.objects.filter(name=self.name).first(), {"metadata": {"labels": self.labels}}
+        labelled = {"metadata": {"labels": self.labels}}
         if seed and not seed.managed_by:
             return merged(seed.manifest, labelled)
         head = {"apiVersion": MANAGED_SEED_API_VERSION, "kind": "ManagedSeed", "metadata": {"name": self.name}}

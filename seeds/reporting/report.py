@@ -65,6 +65,11 @@ def report(most: int, who: object = EVERYONE) -> Report:
         total=sum(map(len, groups)) + troubled.count(),
         models={"seeds": Seed, "installations": ControllerInstallation, "rollouts": Rollout},
         gauges=_token_gauges(seeds, len(expiring)) if sees_seeds else (),
+        troubles={
+            "seeds": (*states.SEED_TROUBLES, "deleting"),
+            "installations": (*states.INSTALLATION_TROUBLES, "deleting"),
+            "rollouts": _REMEDIES.keys(),
+        },
     )
 
 

@@ -1,7 +1,7 @@
 """The front page: what needs a person first, then how everything else stands."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
@@ -21,7 +21,6 @@ from controlplane.web.admin.rows import RowAdmin
 
 _MOST_FINDINGS_PER_TYPE = 6
 _MOST_EVENTS = 8
-_MAY_NEED_ATTENTION = ("held", "refused", "degraded", "paused", "deleting", "failed", "unreachable")
 
 
 @dataclass(frozen=True)
@@ -29,6 +28,7 @@ class Tile:
     noun: str
     model: type[Model]
     counts: dict[str, int]
+    troubles: Collection[str]
 
     @property
     def total(self) -> str:
@@ -57,7 +57,9 @@ class Group:
 def context(request: HttpRequest, given: dict[str, Any]) -> dict[str, Any]:
     report = findings.overview(_MOST_FINDINGS_PER_TYPE, request.user)
     worst_first = sorted(report.findings, key=lambda finding: cells.tone(finding.state) != "bad")
-    tiles = [Tile(noun, model, report.counts[noun]) for noun, model in report.models.items()]
+    tiles = [
+        Tile(noun, model, report.counts[noun], report.troubles.get(noun, ())) for noun, model in report.models.items()
+    ]
     events = visible(request.user, AuditEvent).exclude(action="login")[:_MOST_EVENTS]
     roles = heartbeats.liveness()
     return given | {
@@ -108,7 +110,7 @@ def _lists_of_the_rest(shown: Sequence[findings.Finding], tiles: Sequence[Tile])
         cells.anchor(tile.url(state=state), f"{number:,} {state} {tile.noun}")
         for tile in tiles
         for state, number in tile.counts.items()
-        if numbers[tile.model, state] < number and (numbers[tile.model, state] or state in _MAY_NEED_ATTENTION)
+        if numbers[tile.model, state] < number and (numbers[tile.model, state] or state in tile.troubles)
     ]
 
 

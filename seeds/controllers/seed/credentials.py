@@ -87,8 +87,8 @@ def store_credentials(
 
 def renew_token(cluster: Cluster, context: ReconcileContext, credentials_secret: Object) -> datetime:
     """Use a seed's current token to get a new one, store the new one in the hub, and return when to renew it."""
-    access = SeedAccess(context.cluster(cluster.name), hub_of(credentials_of(cluster.name)))
-    credentials, renew_after = access.token(credentials_of(cluster.name))
+    current = credentials_of(cluster.name)
+    credentials, renew_after = SeedAccess(context.cluster(cluster.name), hub_of(current)).token(current)
     try:
         stored = store_credentials(context.cluster(), cluster.name, credentials_secret, credentials, renew_after)
     except Unreachable as error:

@@ -59,9 +59,8 @@ def bootstrap_digest(bootstrap_secret: Object) -> str:
 def accept(seed: Seed, hub: Client, bootstrap_secret: Object, credentials_secret: Object | None) -> Object:
     """Import with bootstrap credentials, and return the Secret that then holds mirrorplane's own."""
     bootstrap = Credentials.from_secret(bootstrap_secret)
-    # New credentials alone never widen a seed's rights. The stored Secret says what they are, even to a new database.
-    is_narrow = bool(credentials_secret and MIRRORS_ONLY in annotations_of(credentials_secret)) or seed.mirrors_only
-    options = ImportOptions.of(bootstrap_secret, mirrors_only=is_narrow)
+    # New credentials alone never widen a seed's rights.
+    options = ImportOptions.of(bootstrap_secret, mirrors_only=is_for_mirrors_only(seed, credentials_secret))
     check_options(seed, options)
     client = Client(bootstrap.connect())
     uid = identify(client)
@@ -91,6 +90,15 @@ def _traded(bootstrap: Credentials, client: Client, options: ImportOptions) -> t
         credentials, renew_after = access.token(bootstrap)
         access.try_out(credentials)
     return credentials, renew_after
+
+
+def is_for_mirrors_only(seed: Seed | None, credentials_secret: Object | None) -> bool:
+    """The stored Secret says so even to a new database. If its annotations can't be read, the narrower rights hold."""
+    try:
+        is_stored = bool(credentials_secret and ImportOptions.of(credentials_secret).mirrors_only)
+    except BadCredentials:
+        return True
+    return is_stored or bool(seed and seed.mirrors_only)
 
 
 def check_options(seed: Seed, options: ImportOptions) -> None:

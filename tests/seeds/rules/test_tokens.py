@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seeds.rules.tokens import Expiry, expiry_of
+from seeds.rules.tokens import Expiry, expiry_of, subject_of
 
 END = datetime(2030, 1, 1, tzinfo=UTC)
 
@@ -27,6 +27,11 @@ def test_the_warning_is_for_the_last_quarter_and_at_most_two_weeks(hours, warnin
 )
 def test_a_token_that_does_not_say_has_no_expiry(text):
     assert expiry_of(text) == Expiry()
+
+
+@pytest.mark.parametrize(("text", "subject"), [(token({"sub": "x"}), "x"), (token(["sub"]), ""), ("a.b", ""), ("", "")])
+def test_only_a_json_web_token_has_a_subject(text, subject):
+    assert subject_of(text) == subject
 
 
 @given(st.dictionaries(st.sampled_from(["exp", "iat"]), st.integers() | st.floats() | st.sampled_from(["1", None])))
