@@ -26,6 +26,7 @@ from controlplane.web.api.resources import (
 from controlplane.web.api.rollouts import PROGRESS_FIELDS, RolloutResource
 from controlplane.web.api.schema import ObjectDiffSerializer
 from seeds import actions
+from seeds.controllers.former_hubs import former_hubs
 from seeds.controllers.seed.importing import FINAL_REASONS
 from seeds.controllers.seed.options import ImportOptions
 from seeds.controllers.waiting import waiting_for
@@ -112,6 +113,10 @@ class ImportSerializer(serializers.Serializer[Any]):
 class ImportStartedSerializer(serializers.Serializer[Any]):
     hub_uid = serializers.CharField(help_text="the ServiceAccount on the seed is named for it")
     secret = serializers.CharField(required=False, help_text="the Secret that would be written; only in a dry run")
+    cluster_uid = serializers.CharField(required=False, help_text="of the seed's present cluster; only in a dry run")
+    former_hubs = serializers.ListField(
+        child=serializers.CharField(), required=False, help_text="whose accounts are to go; only in a dry run"
+    )
     id = serializers.CharField(required=False, help_text="names this import; not in a dry run")
     failures = serializers.IntegerField(required=False, help_text="of the seed's reconciles so far")
 
@@ -169,7 +174,9 @@ class Seeds(DocumentResource):
         )
         if given["dry_run"]:
             seed = addition.check()
-            return Response({"hub_uid": hub_uid(), "secret": str(addition.secret_key(seed))})
+            uid = seed.cluster.uid if seed and seed.cluster else ""
+            checked = {"secret": str(addition.secret_key(seed)), "cluster_uid": uid, "former_hubs": former_hubs()}
+            return Response({"hub_uid": hub_uid(), **checked})
         credentials = Credentials.from_secret(body)
         if credentials.certificate:
             raise Invalid.at("", "data", "expected a token; a client certificate is never stored")

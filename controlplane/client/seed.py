@@ -14,6 +14,7 @@ from controlplane.client.seed_kubeconfig import SeedKubeconfig
 from controlplane.clusters.access import KUBE_SYSTEM, HubAccount
 from controlplane.clusters.credentials import Credentials
 from controlplane.errors import Problem
+from controlplane.kube.client import Client
 from controlplane.kube.objects import NAMESPACE, is_dns_label
 
 DESCRIPTION = "Add a cluster to the fleet, or import it again."
@@ -36,10 +37,29 @@ def run(arguments: Sequence[str]) -> None:
     terminal.say(f"Connecting to {cluster.address.server}")
     uid = cluster.client.request("GET", NAMESPACE.path(*KUBE_SYSTEM))["metadata"]["uid"]
     checked = post({}, dry_run=True, cluster_uid=uid)
+    if (earlier := checked.get("cluster_uid")) and earlier != uid:
+        terminal.say(
+            f"warning: the seed {options.name} has been another cluster (kube-system uid {earlier}); "
+            "that one keeps its releases, its mirrors and mirrorplane's ServiceAccount, and is no longer managed"
+        )
     account = HubAccount(cluster.client, checked["hub_uid"])
     credentials = kept or _short_lived(account, cluster.address, mirrors_only=options.mirrors_only)
     terminal.say(f"Writing the Secret {checked['secret']} in the hub")
     _wait(api, route, options.name, post(credentials.secret_data(), cluster_uid=uid))
+    if options.mirrors_only and not kept:
+        _remove_accounts(cluster.client, checked.get("former_hubs", ()))
+
+
+def _remove_accounts(client: Client, former_hubs: Sequence[str]) -> None:
+    """The server does this itself if its token may, which a token for mirrors only may not."""
+    for former in (HubAccount(client, uid) for uid in former_hubs):
+        try:
+            if former.remove(client):
+                terminal.say(f"Removed a former hub's ServiceAccount {former.account}")
+        except Problem as problem:
+            terminal.say(
+                f"warning: if the seed has a former hub's ServiceAccount {former.account}, delete it: {problem}"
+            )
 
 
 def _short_lived(account: HubAccount, address: Credentials, *, mirrors_only: bool) -> Credentials:

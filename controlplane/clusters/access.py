@@ -107,12 +107,14 @@ class HubAccount:
                 "`mirrorplane seed add --keep-credentials`"
             )
 
-    def remove(self, client: Client) -> None:
-        """Delete the account and then its bindings, as the user of `client`."""
-        _delete(client, SERVICE_ACCOUNT, self.account)
+    def remove(self, client: Client) -> bool:
+        """Delete the account and then its bindings, as the user of `client`. Returns whether any of them existed."""
+        had_account = _delete(client, SERVICE_ACCOUNT, self.account)
         # If `client` is the account, its rights end with the binding that it has. So look for both bindings first.
-        for live in [live for key in (self._mirrors, self._admin) if (live := client.get(BINDING, key))]:
+        bindings = [live for key in (self._mirrors, self._admin) if (live := client.get(BINDING, key))]
+        for live in bindings:
             client.delete(BINDING, ObjectKey("", live["metadata"]["name"]), uid=live["metadata"]["uid"])
+        return had_account or bool(bindings)
 
     def _rules_for_mirrors(self) -> list[Object]:
         write = ["get", "list", "watch", "create", "update", "patch", "delete"]
@@ -156,10 +158,11 @@ def _merge(client: Client, path: str, changes: Object) -> None:
     client.request("PATCH", path, changes, content_type="application/merge-patch+json")
 
 
-def _delete(client: Client, kind: Kind, key: ObjectKey) -> None:
+def _delete(client: Client, kind: Kind, key: ObjectKey) -> bool:
     if live := client.get(kind, key):
         with _tolerating(404):
             client.delete(kind, key, uid=live["metadata"]["uid"])
+    return bool(live)
 
 
 @contextlib.contextmanager

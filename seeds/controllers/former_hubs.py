@@ -13,5 +13,15 @@ def hub_of(credentials: Credentials) -> str:
     return next((uid for uid in settings.FORMER_HUBS if _is_of(credentials, uid)), hub_uid())
 
 
+def former_hubs() -> list[str]:
+    """Without any whose account has the name of this hub's, as when the setting lists this hub too."""
+    return [uid for uid in settings.FORMER_HUBS if account_name(uid) != account_name(hub_uid())]
+
+
+def replaced_hubs(kept: Credentials | None) -> list[str]:
+    """The hubs whose accounts an import leaves unused. With `kept`, the user's own token, this hub may be one."""
+    return [uid for uid in (hub_uid(), *former_hubs()) if not _is_of(kept, uid)] if kept else former_hubs()
+
+
 def _is_of(credentials: Credentials, uid: str) -> bool:
     return subject_of(credentials.token).endswith(f":{account_name(uid)}")

@@ -4,6 +4,7 @@ import json
 import math
 import sys
 import time
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
@@ -139,8 +140,46 @@ def test_a_rejected_token_leaves_a_working_seed_its_account(add, shared_hub, clu
         assert (roles(cluster), stored(shared_hub, prefix)) == ((["admin"], True), working)
 
         add("--keep-credentials", config=config)
+        assert roles(cluster) == ([], False)
         remove(prefix)
-    assert roles(cluster) == ([], False)
+
+
+def test_a_kept_token_replaces_a_working_one_only_if_it_may_watch_namespaces(add, shared_hub, cluster, prefix):
+    add()
+    working, subject = stored(shared_hub, prefix), {"kind": "ServiceAccount", "namespace": "default", "name": prefix}
+    cluster.create(SERVICE_ACCOUNT, "default", prefix)
+    cluster.create(CLUSTER_ROLE, "", prefix, rules=[{"apiGroups": [""], "resources": ["namespaces"], "verbs": ["get"]}])
+    cluster.create(BINDING, "", prefix, roleRef={"kind": "ClusterRole", "name": prefix}, subjects=[subject])
+    weak = replace(working, token=cluster.token_for("default", prefix))
+    eventually(lambda: not forbidden_verbs(Client(weak.connect()), NAMESPACE, ["get"]))
+
+    with pytest.raises(Problem, match="its token may not list or watch namespaces"):
+        add("--keep-credentials", config=cluster.config(weak.token))
+    assert stored(shared_hub, prefix) == working
+
+    assert add("--keep-credentials", config=cluster.config(working.token)).keeps_credentials
+    assert roles(cluster) == (["admin"], True)
+
+
+@pytest.mark.parametrize(("options", "role"), [([], "admin"), (["--mirrors-only"], "mirrors")])
+def test_an_import_removes_a_former_hubs_account_and_no_other_hubs(add, cluster, settings, options, role):
+    former, unrelated = (HubAccount(cluster.client, uid) for uid in ("0b5c8f0e-lost", "7d1e2a3f-live"))
+    with former.granting(), unrelated.granting():
+        settings.FORMER_HUBS = ("0b5c8f0e-lost", hub_uid())
+
+    add(*options)
+
+    assert (former.remove(cluster.client), unrelated.remove(cluster.client)) == (False, True)
+    assert roles(cluster) == ([role], True)
+
+
+def test_seed_add_warns_when_it_makes_a_seed_another_cluster(add, prefix, capsys):
+    add()
+    add()
+    assert "warning" not in capsys.readouterr().out
+    Cluster.objects.filter(name=prefix).update(uid="earlier")
+    add()
+    assert f"warning: the seed {prefix} has been another cluster (kube-system uid earlier)" in capsys.readouterr().out
 
 
 def test_keep_credentials_refuses_what_is_no_lasting_token(add, shared_hub, cluster, prefix):

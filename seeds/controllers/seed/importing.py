@@ -19,9 +19,10 @@ from controlplane.engine.workqueue.queue import mark_due
 from controlplane.errors import Problem
 from controlplane.kube.client import Client
 from controlplane.kube.errors import ApiError, Unreachable
-from controlplane.kube.objects import SECRET, Object, annotations_of, key_of, version_of
+from controlplane.kube.objects import NAMESPACE, SECRET, Object, annotations_of, key_of, version_of
 from controlplane.kube.permissions import forbidden_verbs
 from controlplane.text import listed
+from seeds.controllers.former_hubs import replaced_hubs
 from seeds.controllers.registration import placement
 from seeds.controllers.seed.credentials import SeedAccess, store_credentials
 from seeds.controllers.seed.options import KEEP_CREDENTIALS, MIRRORS_ONLY, ImportOptions
@@ -65,20 +66,40 @@ def accept(seed: Seed, hub: Client, bootstrap_secret: Object, credentials_secret
     client = Client(bootstrap.connect())
     uid = identify(client)
     refuse_duplicate(seed.name, uid)
-    ours, renew_after = (_kept(bootstrap), None) if options.keep_credentials else _traded(bootstrap, client, options)
+    ours, renew_after = (
+        (_kept(bootstrap, client), None) if options.keep_credentials else _traded(bootstrap, client, options)
+    )
     # This may forget the seed's current cluster, so it comes after every step that the new cluster could refuse.
     _claim_cluster(seed, uid)
     credentials_secret = store_credentials(hub, seed.name, credentials_secret, ours, renew_after, options)
     attach(seed, uid, credentials_secret)
+    _remove_accounts(seed, client, replaced_hubs(ours if options.keep_credentials else None))
     seed.update(imported_offer=bootstrap_digest(bootstrap_secret))
     audit.record(audit.SYSTEM, "import", seed, f"from the Secret {key_of(bootstrap_secret)}{options.remark}")
     return credentials_secret
 
 
-def _kept(bootstrap: Credentials) -> Credentials:
+def _kept(bootstrap: Credentials, client: Client) -> Credentials:
     if bootstrap.certificate:
         raise BadCredentials(f"it has a client certificate, which is never stored; {KEEP_CREDENTIALS} needs a token")
+    if verbs := forbidden_verbs(client, NAMESPACE, ("list", "watch")):
+        raise BadCredentials(f"its token may not {' or '.join(verbs)} namespaces; grant that, or give another token")
     return bootstrap
+
+
+def _remove_accounts(seed: Seed, client: Client, hubs: list[str]) -> None:
+    """The import has succeeded by now, so a failure is only recorded.
+
+    Credentials for mirrors only may not even look for another account. `seed add` then removes it with the user's.
+    """
+    for access in (SeedAccess(client, uid) for uid in hubs):
+        account = f"the ServiceAccount {access.account}, which is no longer used"
+        try:
+            if access.remove(client):
+                audit.record(audit.SYSTEM, "import", seed, f"removed {account}")
+        except Problem as problem:
+            if not (isinstance(problem, ApiError) and problem.code == 403):
+                audit.record(audit.SYSTEM, "import", seed, f"could not remove {account}: {problem}")
 
 
 def _traded(bootstrap: Credentials, client: Client, options: ImportOptions) -> tuple[Credentials, datetime]:
