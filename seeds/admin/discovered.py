@@ -8,6 +8,7 @@ from controlplane.web.admin.panels import Facts, Panel
 from controlplane.web.admin.rows import RowAdmin
 from seeds.discovery.actions import ACTIONS
 from seeds.models import DiscoveredCluster
+from seeds.reporting import states
 from seeds.rules.discovery.standing import TROUBLES, DiscoveryState
 
 
@@ -17,15 +18,18 @@ class DiscoveredClusterAdmin(RowAdmin[DiscoveredCluster]):
     list_display = ["origin", "state_badge", "its_seed", "its_labels", "short_reason"]
     list_filter = [by("state", lambda state: Q(state=state), [state.value for state in DiscoveryState])]
     search_fields = ["origin", "seed_name"]
-    related = ["seed"]
+    related = ["seed__cluster"]
     when_empty = "With MIRRORPLANE_DISCOVER=argocd,cluster-api, the clusters that those tools know become seeds."
 
     def tone(self, row: DiscoveredCluster) -> str:
-        return "good" if row.state == DiscoveryState.FOLLOWING else "warn" if row.state in TROUBLES else "calm"
+        if row.state in TROUBLES:
+            return "warn"
+        is_working = row.seed and states.of_seed(row.seed)[0] == "reachable"
+        return "good" if row.state == DiscoveryState.FOLLOWING and is_working else "calm"
 
     @admin.display(description="seed")
     def its_seed(self, row: DiscoveredCluster) -> str:
-        return cells.link(row.seed)
+        return cells.joined([cells.link(row.seed), cells.badge(states.of_seed(row.seed)[0])] if row.seed else [])
 
     @admin.display(description="labels")
     def its_labels(self, row: DiscoveredCluster) -> str:

@@ -4,7 +4,7 @@ from django.conf import settings
 
 from controlplane.kube.client import Client
 from controlplane.kube.objects import SECRET, Object, annotations_of
-from seeds.controllers.seed.importing import KEEP_BOOTSTRAP_SECRET
+from seeds.controllers.seed.importing import KEEP_BOOTSTRAP_SECRET, OBSTACLE
 from seeds.controllers.seed.options import ImportOptions
 from seeds.models import Seed
 from seeds.rules.discovery.formats import DISCOVERED_FROM, Access, Origin, access_in
@@ -40,4 +40,5 @@ def as_secret(origin: Origin, access: Access, earlier_offer: str = "") -> Object
     counts as new to the import even if the same credentials were imported before.
     """
     marks = {"uid": f"discovered-{earlier_offer}", "resourceVersion": "1", "annotations": {KEEP_BOOTSTRAP_SECRET: ""}}
-    return {"metadata": origin.secret_key._asdict() | marks, "data": {"kubeconfig": access.kubeconfig}}
+    metadata = origin.secret_key._asdict() | marks
+    return {"metadata": metadata, "data": {"kubeconfig": access.kubeconfig}, OBSTACLE: access.obstacle}

@@ -36,7 +36,9 @@ def _of_approval(row: DiscoveredCluster) -> Consequence:
 
 def _check_import(row: DiscoveredCluster) -> None:
     is_followed = row.state not in (DiscoveryState.SKIPPED, DiscoveryState.GONE)
-    if not (is_followed if row.seed else row.had_seed):
+    # A cluster that is `following` has a reason only if the import would refuse its credentials.
+    is_refused = row.state == DiscoveryState.FOLLOWING and row.reason
+    if is_refused or not (is_followed if row.seed else row.had_seed):
         raise Conflict(f"{row} can't be imported: {row.reason}")
     if row.seed and row.seed.keeps_credentials:
         raise Conflict(f"the seed {row.seed} has a token of your choice; run `mirrorplane seed add --keep-credentials`")

@@ -10,7 +10,7 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from controlplane.clusters.credentials import credentials_secret_key
-from controlplane.console.models import AuditEvent, Token
+from controlplane.console.models import AuditEvent, Token, User
 from controlplane.documents import exporting
 from controlplane.engine.registry import registry
 from controlplane.engine.workqueue.result import Again, Done
@@ -281,6 +281,18 @@ def test_a_cluster_that_disappears_uninstalls_nothing_and_needs_attention_even_a
     assert scan() == {name: "gone"}
     tools.argo(name, labels={"agent": "on", "back": "yes"})
     assert (scan(), findings(), labels(name)["back"]) == ({name: "following"}, {}, "yes")
+
+
+def test_a_plugin_is_named_by_the_seed_and_shown_in_the_list_and_no_import_is_offered(tools, admin, prefix):
+    tools.argo(prefix)
+    scan()
+    assert imported(prefix).message.startswith(f"the Secret {prefix}/{prefix}: its config has awsAuthConfig")
+    reply = act(admin, prefix, "import/")
+    assert (reply.status_code, "awsAuthConfig" in reply.text) == (409, True)
+
+    browser = Client()
+    browser.force_login(User.objects.create(username="oncall", role="viewer"))
+    assert "not-imported" in browser.get("/admin/seeds/discoveredcluster/").text
 
 
 def test_clusters_that_cannot_be_listed_are_not_gone(tools, prefix, monkeypatch):

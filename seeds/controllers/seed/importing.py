@@ -30,6 +30,8 @@ from seeds.digests import keyed
 from seeds.models import ControllerRegistration, ManagedSeed, ReleaseObject, Seed
 
 KEEP_BOOTSTRAP_SECRET = "managedcluster-import-controller.open-cluster-management.io/keeping-auto-import-secret"
+# A field that only a discovered cluster's Secret in memory has: why its credentials are refused, in its tool's words.
+OBSTACLE = "obstacle"
 
 
 class Duplicate(Problem):
@@ -59,6 +61,8 @@ def bootstrap_digest(bootstrap_secret: Object) -> str:
 
 def accept(seed: Seed, hub: Client, bootstrap_secret: Object, credentials_secret: Object | None) -> Object:
     """Import with bootstrap credentials, and return the Secret that then holds mirrorplane's own."""
+    if obstacle := bootstrap_secret.get(OBSTACLE):
+        raise BadCredentials(obstacle)
     bootstrap = Credentials.from_secret(bootstrap_secret)
     # New credentials alone never widen a seed's rights.
     options = ImportOptions.of(bootstrap_secret, mirrors_only=is_for_mirrors_only(seed, credentials_secret))
