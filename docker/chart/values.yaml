@@ -17,7 +17,8 @@ kinds: [secrets, configmaps]
 seeds: true
 
 # With `seeds`: whether the pods that serve the API may create namespaces and write Secrets named auto-import-secret, for
-# `mirrorplane seed add`. Without it, web pods can write nothing in the hub.
+# `mirrorplane seed add`. A ValidatingAdmissionPolicy then keeps them from making that Secret a ServiceAccount's token.
+# Without it, web pods can write nothing in the hub.
 seedAdd: true
 
 # Whether it may keep revisions in mirrorplane-system, for a source's option rollout. `seeds` includes this right.

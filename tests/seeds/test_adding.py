@@ -23,6 +23,7 @@ from controlplane.engine.db.locks import leader_lock
 from controlplane.engine.watching.manager import Watcher
 from controlplane.errors import Problem
 from controlplane.kube.client import Client
+from controlplane.kube.errors import ApiError
 from controlplane.kube.objects import CONFIG_MAP, NAMESPACE, SECRET, SERVICE_ACCOUNT
 from controlplane.kube.permissions import forbidden_verbs
 from controlplane.sandbox.cluster import ADMIN
@@ -31,6 +32,7 @@ from seeds.controllers.seed.options import KEEP_CREDENTIALS, MIRRORS_ONLY
 from seeds.documents import hooks
 from seeds.models import ControllerInstallation, ManagedSeed, Seed
 from seeds.reporting.report import report
+from tests.production.test_packaging import PRODUCTION, installed, kubeconfig_of
 from tests.seeds import rows
 from tests.support import fleet
 from tests.support.kube import encoded
@@ -38,6 +40,7 @@ from tests.support.token_proxy import TOKEN, token_proxy
 from tests.support.waiting import eventually
 
 SYSTEM = "mirrorplane-system"
+APPLY = "application/apply-patch+yaml"
 
 
 @pytest.fixture
@@ -302,33 +305,31 @@ def test_the_first_expiry_is_a_gauge_and_a_token_that_is_not_renewed_needs_atten
         assert gauges()["seed_tokens_expiring"] == len(found)
 
 
-def test_the_server_needs_no_right_to_any_other_secret(shared_hub, cluster, prefix, monkeypatch):
-    rules = [
-        {"apiGroups": [""], "resources": ["namespaces"], "verbs": ["get", "list", "watch", "create"]},
-        {
-            "apiGroups": [""],
-            "resources": ["secrets"],
-            "resourceNames": ["auto-import-secret"],
-            "verbs": ["get", "create", "patch"],
-        },
-        {"apiGroups": [""], "resources": ["secrets"], "resourceNames": [f"{prefix}-import"], "verbs": ["get"]},
-    ]
-    subject = {"kind": "ServiceAccount", "namespace": "default", "name": prefix}
-    shared_hub.create(SERVICE_ACCOUNT, "default", prefix)
-    shared_hub.create(CLUSTER_ROLE, "", prefix, rules=rules)
-    shared_hub.create(BINDING, "", prefix, roleRef={"kind": "ClusterRole", "name": prefix}, subjects=[subject])
-    monkeypatch.setenv(
-        "KUBECONFIG", str(shared_hub.kubeconfig_with(prefix, token=shared_hub.token_for("default", prefix)))
-    )
+def test_the_charts_web_role_may_add_a_seed_and_can_get_no_accounts_token(shared_hub, cluster, prefix, monkeypatch):
+    release = f"{prefix}-chart"
+    installed(shared_hub, release, kinds=["configmaps"], **PRODUCTION)
+    monkeypatch.setenv("KUBECONFIG", str(kubeconfig_of(shared_hub, release, "web")))
     connections.hub.cache_clear()
-    eventually(lambda: not forbidden_verbs(Client(connections.hub()), NAMESPACE, ["watch"]))
+    web = Client(connections.hub())
+    eventually(lambda: not forbidden_verbs(web, NAMESPACE, ["watch"]))
 
     for token in ("first", "second"):
         reply = post("admin", prefix, {"data": encoded({"server": cluster.url, "token": token})})
         assert reply.status_code == 200, reply.json()
         assert shared_hub.data(prefix, "auto-import-secret") == {"server": cluster.url, "token": token}
 
-    shared_hub.patch(CLUSTER_ROLE, "", prefix, rules=rules[:1])
+    def refusal():
+        metadata = {"name": "auto-import-secret", "annotations": {"kubernetes.io/service-account.name": "default"}}
+        secret = {"apiVersion": "v1", "kind": "Secret", "type": "kubernetes.io/service-account-token"}
+        query, path = {"fieldManager": "tests", "dryRun": "All"}, SECRET.path("default", metadata["name"])
+        try:
+            web.request("PATCH", path, secret | {"metadata": metadata}, query=query, content_type=APPLY)
+        except ApiError as error:
+            return str(error)
+        return ""
+
+    eventually(lambda: "may not make auto-import-secret a ServiceAccount's token" in refusal())
+    installed(shared_hub, release, kinds=["configmaps"], seedAdd=False, **PRODUCTION)
     eventually(lambda: "may not write the Secret" in post("admin", prefix, {}, "dry_run=true").text)
 
 
