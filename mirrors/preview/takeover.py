@@ -111,6 +111,8 @@ class TakeoverPreview:
         self.is_partial = False
         self._client, self._hub, self._policies = client, this_hub(hub_uid), policies()
         self._simulator = Simulator(self._policies, only_changes=False)
+        # The namespaces that are denied a mirror because a policy excludes them with `!`.
+        self.excluded: set[str] = set()
         self._ungranted: dict[tuple[str, str, bool], list[PlannedChange]] = defaultdict(list)
         discovery = discover(client)
         for name, *_ in discovery.kinds.values():
@@ -118,7 +120,7 @@ class TakeoverPreview:
                 self._add_kind(kind)
 
     def needed_policies(self) -> Iterator[kube.Object]:
-        """The narrowest policies that grant what is denied now."""
+        """The narrowest policies that grant what is denied now, but for the namespaces that are `excluded`."""
         for (kind, home, adopts), changes in sorted(self._ungranted.items()):
             clusters = sorted({each.cluster for each in changes})
             spec: kube.Object = {
@@ -177,12 +179,24 @@ class TakeoverPreview:
         for each in (each for each in planned if isinstance(each, PlannedChange)):
             if each.type is not ChangeType.KEEP:
                 self.lines.append(Line(each.type, str(kind), each.object_key, each.cluster, each.reason))
-            if each.needs_grant:
+            if each.type is ChangeType.DENY and (excluded := self._excluded(kind, key, each.object_key)):
+                self.excluded |= excluded
+            elif each.needs_grant:
                 self._ungranted[str(kind), key.namespace, each.needs_adopt].append(each)
             if each.cluster == HUB and each.type in _UNWRITTEN:
                 summary.blocked[each.object_key] = each.reason
             elif each.cluster == HUB:
                 summary.updated.add(each.object_key)
+
+    def _excluded(self, kind: kube.Kind, source: ObjectKey, mirror: ObjectKey) -> set[str]:
+        """Those of the two namespaces that a policy for such sources keeps out on purpose."""
+        return {
+            key.namespace
+            for policy in self._policies
+            if policy.grants_kind(kind) and source.namespace in policy.source_namespaces.included
+            for key, namespaces in ((source, policy.source_namespaces), (mirror, policy.target_namespaces))
+            if key.namespace in namespaces.excluded
+        }
 
     def _left_behind(
         self, kind: kube.Kind, key: ObjectKey, copy: Copy, marked: MarkedObjects, summary: _KindSummary

@@ -230,7 +230,7 @@ def test_replicators_copy_is_taken_over_only_by_a_single_source_that_may_adopt_a
 def test_the_documented_policy_keeps_secrets_out_of_the_namespaces_that_the_old_tools_excluded(source, hub, plane):
     [policy] = map(yaml.safe_load, code_blocks(DOCS / "how-to/migrating.md", "yaml"))
     excluded, allowed = hub.namespaces("vault", "old-vault-2", "ci-7"), hub.namespaces("my-ci-7")
-    pushes = replicator(replicate_to=",".join(excluded + allowed))
+    pushes = replicator(replicate_to=",".join((*excluded, *allowed, "kube-public")))
     plane.apply(policy)
     try:
         annotated(source, "vault", reflector(reflects=f"{source.a}/pulled"), name="pulled")
@@ -245,8 +245,11 @@ def test_the_documented_policy_keeps_secrets_out_of_the_namespaces_that_the_old_
             )
         assert [source.data(namespace) for namespace in excluded] == [None] * 3
         assert (hub.data("vault", "pulled"), hub.data(source.b, "outbound")) == ({}, None)
-        printed = yaml.safe_load_all(plane.run("preview").stdout.partition("---")[2])
-        assert sorted(excluded) in [each["spec"]["targetNamespaces"] for each in printed]
+        table, _, printed = plane.run("preview").stdout.partition("---")
+        specs = [each["spec"] for each in yaml.safe_load_all(printed)]
+        granted = {name for spec in specs for name in (*spec["sourceNamespaces"], *spec["targetNamespaces"])}
+        assert ("kube-public" in granted, granted & set(excluded)) == (True, set())
+        assert "A policy excludes ci-7, old-vault-2" in table
     finally:
         as_migrated = {"sourceNamespaces": ["*"], "targetNamespaces": ["*"], "allowAdopt": False}
         plane.apply(policy | {"spec": policy["spec"] | as_migrated})

@@ -1,11 +1,16 @@
 """The database and the releases of a hub that this one replaces."""
 
+import re
+
 import pytest
 
 from controlplane.clusters.hub import hub_uid, verified_hub
 from controlplane.clusters.models import Cluster
 from controlplane.console.models import AuditEvent
 from controlplane.errors import Problem
+from controlplane.kube.objects import SECRET
+from mirrors.management.commands import preview
+from mirrors.models import Kind, Source
 from seeds.documents.hooks import REGISTRATIONS
 from tests.seeds import rows
 from tests.seeds.test_diffs import diffs
@@ -33,6 +38,20 @@ def test_another_hubs_database_is_refused_until_that_hub_is_listed(shared_hub, s
     verified_hub()
     verified_hub()
     assert (hub_uid(), AuditEvent.objects.filter(message__contains=FORMER).count()) == (own, 1)
+
+
+def test_preview_foresees_the_first_start_on_a_former_hubs_database_and_leaves_it_so(shared_hub, settings, capsys):
+    kind = Kind.objects.create(identity=SECRET.identity, name="Secret.v1", granted=True)
+    Source.objects.create(kind=kind, namespace="default", name="unrestored")
+    pin(FORMER)
+    with pytest.raises(Problem, match=f"add {FORMER} to MIRRORPLANE_FORMER_HUBS"):
+        preview.Command().run(None)
+
+    settings.FORMER_HUBS = (FORMER,)
+    preview.Command().run(None)
+
+    assert re.search(r"wait +Secret.v1 +default/unrestored .*former hub", capsys.readouterr().out)
+    assert (hub_uid(), Source.objects.get().awaits_restore, AuditEvent.objects.exists()) == (FORMER, False, False)
 
 
 def test_on_a_new_database_a_former_hubs_release_is_taken_over_without_helm(addon, settings):
