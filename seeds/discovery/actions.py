@@ -40,6 +40,9 @@ def _check_import(row: DiscoveredCluster) -> None:
     is_refused = row.state == DiscoveryState.FOLLOWING and row.reason
     if is_refused or not (is_followed if row.seed else row.had_seed):
         raise Conflict(f"{row} can't be imported: {row.reason}")
+    # Only credentials that the import accepts get a digest. Any others would leave a working seed `not-imported`.
+    if row.seed and not row.endpoint_digest:
+        raise Conflict(f"{row} has credentials that an import refuses; run `mirrorplane seed add {row.seed}`")
     if row.seed and row.seed.keeps_credentials:
         raise Conflict(f"the seed {row.seed} has a token of your choice; run `mirrorplane seed add --keep-credentials`")
 

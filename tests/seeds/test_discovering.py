@@ -295,6 +295,17 @@ def test_a_plugin_is_named_by_the_seed_and_shown_in_the_list_and_no_import_is_of
     assert "not-imported" in browser.get("/admin/seeds/discoveredcluster/").text
 
 
+def test_credentials_that_the_import_refuses_are_not_offered_to_a_seed_that_works(
+    tools, admin, shared_clusters, prefix
+):
+    tools.argo(prefix, **access_to(shared_clusters["seed"], tlsClientConfig={"insecure": True}))
+    scan()
+    fleet.write_bootstrap_secret(tools.hub, Seed.objects.get().import_namespace, shared_clusters["seed"])
+    assert imported(prefix).is_true
+
+    assert (act(admin, prefix, "import/").status_code, imported(prefix).is_true) == (409, True)
+
+
 def test_clusters_that_cannot_be_listed_are_not_gone(tools, prefix, monkeypatch):
     def forbidden(*_):
         raise ApiError(403, {"message": "secrets is forbidden"})
