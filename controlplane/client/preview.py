@@ -22,6 +22,8 @@ _KINDS = ("MirrorPolicy", "MirrorSource", "MirrorPause", "DeletedDefault")
 def database(*, is_read: bool) -> Iterator[None]:
     """Enter this before Django starts. With MIRRORPLANE_URL, a temporary database gets that server's documents."""
     if _has_database():
+        if is_read and _setting("URL"):
+            terminal.say("# With this shell's database, and not the documents of MIRRORPLANE_URL.")
         yield
         return
     server = connect() if is_read and (_setting("URL") or _setting("TOKEN")) else None
@@ -30,6 +32,7 @@ def database(*, is_read: bool) -> Iterator[None]:
         if server:
             _load(documents, folder)
             terminal.say(f"# With the documents of {server.url}, and the settings and the KUBECONFIG of this shell.")
+            terminal.say("# Mirrors on seeds are left out. To see them, run `preview` where the database is.")
         yield
 
 

@@ -101,9 +101,11 @@ def test_preview_makes_no_database_and_with_a_url_goes_by_the_servers_documents(
     env |= dict.fromkeys(("HOME", "XDG_DATA_HOME", "TMPDIR"), str(laptop))
 
     alone = plane.output("preview", env=env)
-    remote = plane.output("preview", env=env | {"MIRRORPLANE_URL": plane.url, "MIRRORPLANE_TOKEN": plane.token})
+    server = {"MIRRORPLANE_URL": plane.url, "MIRRORPLANE_TOKEN": plane.token}
+    remote = plane.output("preview", env=env | server)
 
     assert target not in alone
     assert ["conflict", "Secret.v1", f"{target}/tls"] in [line.split()[:3] for line in remote.splitlines()]
-    assert list(laptop.iterdir()) == []
+    assert (list(laptop.iterdir()), "Mirrors on seeds are left out" in remote) == ([], True)
+    assert "not the documents of MIRRORPLANE_URL" in plane.output("preview", env=server)
     plane.api("DELETE", f"mirror-sources/{prefix}/")
