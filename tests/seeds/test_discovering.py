@@ -298,7 +298,7 @@ def test_a_plugin_is_named_by_the_seed_and_shown_in_the_list_and_no_import_is_of
 def test_credentials_that_the_import_refuses_are_not_offered_to_a_seed_that_works(
     tools, admin, shared_clusters, prefix
 ):
-    tools.argo(prefix, **access_to(shared_clusters["seed"], tlsClientConfig={"insecure": True}))
+    tools.argo(prefix, **access_to(shared_clusters["seed"], username="admin"))
     scan()
     fleet.write_bootstrap_secret(tools.hub, Seed.objects.get().import_namespace, shared_clusters["seed"])
     assert imported(prefix).is_true

@@ -21,7 +21,7 @@ NOTHING = format_html('<span class="mp-faint">{}</span>', "—")
 _STATES = {
     "good": "synced healthy ready succeeded fully-registered alive active valid created reachable passed True",
     "busy": "pending progressing deleting rolling-back changed source-only",
-    "warn": "conflict expiring denied degraded awaiting-approval rolled-back held drifted deleted stale",
+    "warn": "conflict expiring denied degraded awaiting-approval rolled-back held drifted deleted stale gone",
     "bad": "failed rollback-failed refused halted unreachable not-imported invalid silent "
     "expired open breaker-open False",
 }

@@ -131,6 +131,8 @@ def access_in(provider: str, secret: Object) -> Access:
         for part, entry in entries.items()
     }
     obstacle = plugin and f"its config has {plugin}, which runs a program, so only `mirrorplane seed add` can import it"
+    if tls.get("insecure") is True and not plugin:
+        obstacle = "its config has tlsClientConfig.insecure, but TLS is always verified; give it caData instead"
     return Access(base64.b64encode(json.dumps(kubeconfig).encode()).decode(), is_in_cluster, obstacle)
 
 

@@ -43,7 +43,7 @@ def test_argos_client_certificate_and_proxy_are_passed_on():
     [
         ({"awsAuthConfig": {"clusterName": "a"}}, "runs a program", "awsAuthConfig"),
         ({"bearerToken": "t", "execProviderConfig": {"command": "x"}}, "runs a program", "execProviderConfig"),
-        ({"bearerToken": "t", "tlsClientConfig": {"insecure": True}}, "TLS is always verified", ""),
+        ({"bearerToken": "t", "tlsClientConfig": {"insecure": True}}, "TLS is always verified", "caData"),
         ({"username": "u", "password": "p"}, "username", ""),
         ({"bearerToken": 7}, "can't be read", ""),
         ("bearerToken: t", "can't be read", "JSON"),
