@@ -26,12 +26,17 @@ class TokenRejected(BadCredentials):
     """The server's address accepts the user's credentials, and not a token that the cluster itself has issued."""
 
 
+def account_name(hub_uid: str) -> str:
+    """An account is named for its hub, so that two hubs never share or remove one."""
+    return f"mirrorplane-hub-{hub_uid[:8]}"
+
+
 class HubAccount:
-    """`client` acts on the seed. The account is named for its hub, so that two hubs never share or remove one."""
+    """`client` acts on the seed."""
 
     def __init__(self, client: Client, hub_uid: str) -> None:
         self._client = client
-        self.account = ObjectKey(SYSTEM_NAMESPACE, f"mirrorplane-hub-{hub_uid[:8]}")
+        self.account = ObjectKey(SYSTEM_NAMESPACE, account_name(hub_uid))
         # A binding's role can't be changed, so each of the two roles has a binding of its own.
         self._admin, self._mirrors = ObjectKey("", self.account.name), ObjectKey("", f"{self.account.name}-mirrors")
 
@@ -102,12 +107,14 @@ class HubAccount:
                 "`mirrorplane seed add --keep-credentials`"
             )
 
-    def remove(self, client: Client) -> None:
-        """Delete the account and then its bindings, as the user of `client`."""
-        _delete(client, SERVICE_ACCOUNT, self.account)
+    def remove(self, client: Client) -> bool:
+        """Delete the account and then its bindings, as the user of `client`. Returns whether any of them existed."""
+        had_account = _delete(client, SERVICE_ACCOUNT, self.account)
         # If `client` is the account, its rights end with the binding that it has. So look for both bindings first.
-        for live in [live for key in (self._mirrors, self._admin) if (live := client.get(BINDING, key))]:
+        bindings = [live for key in (self._mirrors, self._admin) if (live := client.get(BINDING, key))]
+        for live in bindings:
             client.delete(BINDING, ObjectKey("", live["metadata"]["name"]), uid=live["metadata"]["uid"])
+        return had_account or bool(bindings)
 
     def _rules_for_mirrors(self) -> list[Object]:
         write = ["get", "list", "watch", "create", "update", "patch", "delete"]
@@ -151,10 +158,11 @@ def _merge(client: Client, path: str, changes: Object) -> None:
     client.request("PATCH", path, changes, content_type="application/merge-patch+json")
 
 
-def _delete(client: Client, kind: Kind, key: ObjectKey) -> None:
+def _delete(client: Client, kind: Kind, key: ObjectKey) -> bool:
     if live := client.get(kind, key):
         with _tolerating(404):
             client.delete(kind, key, uid=live["metadata"]["uid"])
+    return bool(live)
 
 
 @contextlib.contextmanager
