@@ -25,7 +25,8 @@ class FanOut(Reconciled):
     news_at = models.DateTimeField(null=True)
     # A digest of the source's payload when it was last mirrored here. It tells whether a refused source has changed.
     payload_digest = models.CharField(max_length=32, default="", db_default="")
-    # The source's resourceVersion that its last reconcile worked from. See `controllers.fanout.shared_reads`.
+    # The source's resourceVersion that its last reconcile worked from, unless the source's row had that version.
+    # See `controllers.fanout.shared_reads`.
     source_version = models.CharField(max_length=64, default="", db_default="")
     # Whether its next reconcile is to adopt the unmanaged objects that already have their mirror's payload.
     takes_back = models.BooleanField(default=False, db_default=False)

@@ -17,7 +17,7 @@ def notified(transactional_db, monkeypatch):
     """An engine that knows no app but `Sample`. The list collects the keys that are published to the broker."""
     keys = []
     monkeypatch.setattr(app, "send_task", lambda _task, arguments, **_: keys.extend(arguments))
-    for name, empty in vars(Registry()).items():
+    for name, empty in vars(Registry(timers=registry.timers)).items():
         monkeypatch.setattr(registry, name, empty)
     with connection.schema_editor() as editor:
         editor.create_model(Sample)

@@ -29,6 +29,7 @@ from controlplane.kube.objects import NAMESPACE, SECRET
 from controlplane.kube.watch import WatchEvent
 from mirrors.actions import MIRROR_ACTIONS, PAUSE, RESUME, SYNC
 from mirrors.controllers.fanout import reconcile as fan_outs
+from mirrors.controllers.fanout.shared_reads import shared_reads
 from mirrors.controllers.rotation.step import deciding, lock_mirrors
 from mirrors.documents.kinds import PAUSES
 from mirrors.events import enqueue
@@ -65,6 +66,7 @@ class Stage:
 
     def edit(self, value):
         self.hub.patch(SECRET, self.home, "s", data=encoded({"k": value}))
+        shared_reads.forget(self.source)  # No watcher runs here.
 
     def settle(self):
         while rows := [row for m in (Source, FanOut) for row in m.objects.filter(queue.claimable(timezone.now()))]:
@@ -83,8 +85,7 @@ class Stage:
 
 
 @pytest.fixture
-def bare(hub_in_process, prefix, monkeypatch, settings):
-    settings.RESYNC_PERIOD = timedelta(days=100_000)
+def bare(hub_in_process, prefix, monkeypatch):
     monkeypatch.setattr(queue, "notify_workers", lambda keys: None)
     verified_hub()
     Cluster.objects.update(synced=True)
@@ -102,6 +103,7 @@ def stage(bare):
 def test_a_new_namespace_costs_the_same_among_few_mirrors_and_many(stage, hub):
     def cost():
         stage.outdate_rows()
+        shared_reads.read(Client(connections.hub()), stage.source)
         start = len(hub.requests())
         with CaptureQueriesContext(connection) as queries:
             stage.add(1)
@@ -114,7 +116,7 @@ def test_a_new_namespace_costs_the_same_among_few_mirrors_and_many(stage, hub):
     stage.settle()
 
     assert cost() == among_few
-    assert among_few[1] == ["create", "get", "get", "patch"]  # The last two are for the source's sync-status.
+    assert among_few[1] == ["create", "get", "patch"]  # The last two are for the source's sync-status.
     assert set(stage.values()) == {"1"}
 
 

@@ -362,7 +362,7 @@ def test_a_change_costs_one_request_a_mirror_and_a_new_namespace_is_handled_once
     with hub.recording() as made:
         source.edit(data={"k": "2"})
         source.wait_for_data({"k": "2"})
-    assert verbs(made) == {("get", source.home): 2, ("update", source.a): 1, ("update", source.b): 1}
+    assert verbs(made) == {("get", source.home): 1, ("update", source.a): 1, ("update", source.b): 1}
 
     with hub.recording() as made:
         source.namespace("unwanted")

@@ -91,7 +91,7 @@ def reconcile(fan_out: FanOut, context: ReconcileContext) -> Result:
     try:
         result = _fan_out(fan_out, context, store, plan_input, scope, permits)
     except SourceChanged:
-        shared_reads.remember(source, None)
+        shared_reads.forget(source)
         result = Again()
     except Unreachable as error:
         cluster.record_failure(error)
@@ -179,7 +179,7 @@ def _settle_on_source(fan_out: FanOut, context: ReconcileContext, snapshot: Sour
     """Keep the two rules of `shared_reads`: no removal rests on an earlier read, and no mirror goes back in time."""
     if snapshot.is_shared and plan.of(*operations.REMOVALS) and not snapshot.is_current():
         raise SourceChanged
-    if fan_out.source_version != (version := version_to_store(snapshot.live)):
+    if fan_out.source_version != (version := version_to_store(fan_out.source, snapshot.live)):
         with context.writing():
             fan_out.update(source_version=version)
 

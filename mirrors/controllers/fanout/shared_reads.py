@@ -9,7 +9,7 @@ import contextlib
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import orjson
@@ -52,22 +52,29 @@ class SharedReads:
                 return orjson.loads(read.encoded), True
             return self._read(hub, source), False
 
-    def remember(self, source: Source, live: Object | None) -> None:
-        """With None, forget the source."""
+    def through(self, source: Source, request: Callable[[], Object | None]) -> Object | None:
+        """Make a request that returns the source's object, and remember the reply."""
+        # Counted from before the request, so that a worker that froze and lost its lease has nothing left to share.
+        expires = time.monotonic() + _SECONDS
+        self._store(source, live := request(), expires)
+        return live
+
+    def forget(self, source: Source) -> None:
+        self._store(source, None, 0)
+
+    def _store(self, source: Source, live: Object | None, expires: float) -> None:
         now = time.monotonic()
         with self._changed:
             if earlier := self._reads.pop(_key(source), None):
                 self._bytes -= len(earlier.encoded)
             if live:
-                read = self._reads[_key(source)] = _Read(version_of(live), orjson.dumps(live), now + _SECONDS)
+                read = self._reads[_key(source)] = _Read(version_of(live), orjson.dumps(live), expires)
                 self._bytes += len(read.encoded)
             while self._reads and (self._bytes > _MOST_BYTES or next(iter(self._reads.values())).expires <= now):
                 self._bytes -= len(self._reads.popitem(last=False)[1].encoded)
 
     def _read(self, hub: Client, source: Source) -> Object | None:
-        live = hub.get(source.kind.served, source.object_key, among=SOURCE_SELECTOR)
-        self.remember(source, live)
-        return live
+        return self.through(source, lambda: hub.get(source.kind.served, source.object_key, among=SOURCE_SELECTOR))
 
     @contextlib.contextmanager
     def _turn_to_read(self, source: Source) -> Iterator[None]:
@@ -83,9 +90,10 @@ class SharedReads:
                 self._changed.notify_all()
 
 
-def version_to_store(live: Object | None) -> str:
+def version_to_store(source: Source, live: Object | None) -> str:
     """For `FanOut.source_version`. After a read that found no object, no earlier read suits."""
-    return version_of(live) if live else "none"
+    version = version_of(live) if live else "none"
+    return "" if version == source.version else version
 
 
 def _key(source: Source) -> str:

@@ -1,6 +1,7 @@
 """All that is ever written to a source or about it: the finalizer, `sync-status` and Events."""
 
 from collections.abc import Collection
+from functools import partial
 
 import structlog
 from django.utils import timezone
@@ -119,8 +120,8 @@ class SourceWriter:
 
     def _amend(self, changes: Object) -> None:
         assert self._live
-        self._remember(self.snapshot.client.amend(self.snapshot.kind, self._live, changes))
-        shared_reads.remember(self._source, self._live)
+        amend = partial(self.snapshot.client.amend, self.snapshot.kind, self._live, changes)
+        self._remember(shared_reads.through(self._source, amend))
 
     def _remember(self, live: Object | None) -> None:
         self._live = live
