@@ -1,4 +1,4 @@
-"""How long each page and list takes with 100,000 mirrors and 1,000 seeds.
+"""How long each page and list takes with 100,000 mirrors and 3,500 seeds.
 
 The rows are written straight into a scratch SQLite database, and the requests go through all of Django in this process.
 """
@@ -25,7 +25,7 @@ from mirrors.models import Mirror
 from seeds.models import ControllerInstallation, Rollout
 from tests.console import world
 
-SEEDS, REGISTRATIONS, RUNS = 1000, 10, 5
+SEEDS, REGISTRATIONS, RUNS = 3500, 3, 5
 
 
 def fill():
@@ -36,7 +36,7 @@ def fill():
         world.cluster("hub", world.teams(1000))
         for number in range(10):
             tall = world.source(f"tall-{number}", ["hub", "seed-0"], world.teams(1000), troubled=True)
-        wide = world.source("wide", [f"seed-{number}" for number in range(SEEDS)], world.teams(30), troubled=True)
+        wide = world.source("wide", [f"seed-{number}" for number in range(SEEDS)], world.teams(9), troubled=True)
         AuditEvent.objects.bulk_create(
             AuditEvent(actor="ops", action="sync", object=f"seed seed-{number % SEEDS}") for number in range(100_000)
         )

@@ -5,8 +5,10 @@ from types import SimpleNamespace
 
 import psycopg
 import pytest
-from django.db import transaction
+from django.db import connection, transaction
+from django.db.models import F
 from django.db.utils import DatabaseErrorWrapper
+from django.test.utils import CaptureQueriesContext
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -254,3 +256,17 @@ def test_an_apply_that_the_database_ends_says_why_and_stores_nothing(client, mon
         Api(send, "the server").call("POST", "apply", json.dumps(policy("a")).encode())
     assert not policies()
     assert "Service Unavailable" not in caplog.text
+
+
+def test_each_further_source_of_an_apply_costs_two_queries_and_all_are_background_work():
+    def queries_for(names):
+        with CaptureQueriesContext(connection) as queries:
+            apply(*(declared(f"s{name}") for name in names))
+        return len(queries)
+
+    queries_for([0])
+    few, many = queries_for(range(1, 61)), queries_for(range(61, 261))
+
+    assert many - few <= 2 * 140 + 10  # SQLite splits a bulk insert.
+    assert Source.objects.filter(background=True, declaration__name=F("name")).count() == 260
+    assert AuditEvent.objects.filter(action="create").count() == 261

@@ -4,10 +4,13 @@ import threading
 
 import pytest
 import urllib3
+from hypothesis import given
+from hypothesis import strategies as st
 
+from controlplane.errors import Problem
 from controlplane.kube.client import Scope
 from controlplane.kube.objects import SECRET, version_of
-from controlplane.kube.watch import LAST_APPLIED, ListWatcher
+from controlplane.kube.watch import LAST_APPLIED, ListWatcher, backoff_after
 from tests.support.waiting import eventually
 
 
@@ -109,3 +112,28 @@ def test_a_watch_reports_its_failure_and_recovers_when_the_api_server_is_back(hu
     hub.secret(namespace, "s", {})
 
     eventually(lambda: ("s", False) in recorder.seen and len(recorder.lists) == 2)
+
+
+@given(st.floats(0, 1e9))
+def test_a_backoff_is_never_over_a_third_of_the_outage_or_a_minute(outage):
+    assert backoff_after(outage) == pytest.approx(min(outage / 3, 60))
+
+
+def test_a_watch_that_is_backing_off_can_be_told_to_try_now(client, namespace, monkeypatch):
+    def connect():
+        if not recorder.failures:
+            raise Problem("down")
+        return client.connection
+
+    monkeypatch.setattr("controlplane.kube.watch._FIRST_WAIT", 3600)
+    monkeypatch.setattr("controlplane.kube.watch.backoff_after", lambda _outage: 3600)
+    recorder = Recorder()
+    watcher = ListWatcher(connect, Scope(SECRET, namespace), recorder, 300, backs_off=True)
+    watcher.start()
+    eventually(lambda: recorder.failures)
+    assert not recorder.lists
+
+    watcher.retry_now()
+
+    eventually(lambda: recorder.lists)
+    watcher.stop()

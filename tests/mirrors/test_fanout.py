@@ -13,9 +13,7 @@ from django.utils import timezone
 from controlplane.actions import Conflict, perform
 from controlplane.clusters import connections
 from controlplane.clusters import hooks as cluster_hooks
-from controlplane.clusters.hub import verified_hub
 from controlplane.clusters.models import Cluster
-from controlplane.clusters.namespaces import Namespaces
 from controlplane.documents import applying, exporting
 from controlplane.engine.watching.handlers import Change
 from controlplane.engine.workqueue import queue
@@ -25,7 +23,7 @@ from controlplane.engine.workqueue.runner import runner
 from controlplane.kube import connection as kube_connection
 from controlplane.kube.client import Client
 from controlplane.kube.errors import ApiError
-from controlplane.kube.objects import NAMESPACE, SECRET
+from controlplane.kube.objects import SECRET
 from controlplane.kube.watch import WatchEvent
 from mirrors.actions import MIRROR_ACTIONS, PAUSE, RESUME, SYNC
 from mirrors.controllers.fanout import reconcile as fan_outs
@@ -34,7 +32,7 @@ from mirrors.controllers.rotation.step import deciding, lock_mirrors
 from mirrors.documents.kinds import PAUSES
 from mirrors.events import enqueue
 from mirrors.events.watches import MirrorEvents
-from mirrors.models import Attacher, FanOut, Kind, Mirror, MirrorPolicy, Rotation, Source
+from mirrors.models import Attacher, FanOut, Mirror, MirrorPolicy, Rotation, Source
 from mirrors.reporting.report import report
 from mirrors.rules.records import Ownership
 from tests.console import world
@@ -44,60 +42,6 @@ from tests.support.waiting import PATIENCE, eventually
 from tests.support.webhook import hanging_webhook
 
 pytestmark = [pytest.mark.django_db(transaction=True), pytest.mark.both_databases]
-
-
-class Stage:
-    def __init__(self, hub, prefix):
-        self.hub, self.prefix, self.targets = hub, prefix, []
-        self.home = hub.namespaces(prefix)[0]
-        kind = Kind.objects.create(identity="secret", name=str(SECRET), plural="secrets", in_use=True)
-        self.source = Source.objects.create(kind=kind, namespace=self.home, name="s")
-        hub.secret(self.home, "s", {"k": "1"}, labels=ENABLED, annotations=ours(target_namespaces=f"{prefix}-*"))
-        queue.mark_due(self.source)
-
-    def add(self, count):
-        names = self.hub.namespaces(*(f"{self.prefix}-{len(self.targets) + number}" for number in range(count)))
-        self.targets += names
-        self.notice(*names)
-
-    def notice(self, *names, gone=False):
-        events = [WatchEvent.of(self.hub.get(NAMESPACE, "", name), gone=gone) for name in names]
-        Namespaces().changed([Change(Namespaces.static_watches()[0], seen, 0) for seen in events])
-
-    def edit(self, value):
-        self.hub.patch(SECRET, self.home, "s", data=encoded({"k": value}))
-        shared_reads.forget(self.source)  # No watcher runs here.
-
-    def settle(self):
-        while rows := [row for m in (Source, FanOut) for row in m.objects.filter(queue.claimable(timezone.now()))]:
-            runner.run(rows[0].key)
-
-    def outdate_rows(self):
-        """Make every row look out of date, unnoticed. A reconcile that covers such a row rewrites the mirror."""
-        Mirror.objects.update(digest="outdated")
-
-    def reconciled(self):
-        """The namespaces that a reconcile has covered since `outdate_rows`."""
-        return list(Mirror.objects.exclude(digest="outdated").values_list("namespace", flat=True))
-
-    def values(self):
-        return [(self.hub.data(namespace, "s") or {}).get("k") for namespace in self.targets]
-
-
-@pytest.fixture
-def bare(hub_in_process, prefix, monkeypatch):
-    monkeypatch.setattr(queue, "notify_workers", lambda keys: None)
-    verified_hub()
-    Cluster.objects.update(synced=True)
-    return Stage(hub_in_process, prefix)
-
-
-@pytest.fixture
-def stage(bare):
-    bare.add(3)
-    bare.settle()
-    assert bare.values() == ["1"] * 3
-    return bare
 
 
 def test_a_new_namespace_costs_the_same_among_few_mirrors_and_many(stage, hub):

@@ -369,8 +369,11 @@ def test_a_change_costs_one_request_a_mirror_and_a_new_namespace_is_handled_once
         hub.patch(NAMESPACE, "", source.a, labels={"unrelated": "x"})
         third = source.namespace("c")
         eventually(lambda: source.sync_status() == "reconciled:3,errors:0")
-    # The source is read once for the mirror and once for its status. Writing the status starts no new reconcile.
-    assert verbs(made) == {("get", source.home): 2, ("create", third): 1, ("patch", source.home): 1}
+    # The source is read for its status, and for the mirror unless a recent read will do. Writing the status starts no
+    # new reconcile.
+    counts = verbs(made)
+    assert counts.pop(("get", source.home)) in (1, 2)
+    assert counts == {("create", third): 1, ("patch", source.home): 1}
 
 
 def test_a_new_namespace_counts_against_the_same_breaker_as_every_other_path(source, hub, prefix):

@@ -4,6 +4,7 @@ These tests share one site, which the first one starts, and one Firefox.
 """
 
 import contextlib
+import itertools
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import parse_qs, urlsplit
@@ -14,6 +15,8 @@ import urllib3
 
 from controlplane.kube.objects import SECRET
 from controlplane.sandbox.process import Process
+from tests.mirrors.objects import document
+from tests.support import fleet
 from tests.support.browser import firefox
 from tests.support.kube import encoded
 from tests.support.plane import COMMAND
@@ -185,6 +188,39 @@ def test_a_standby_takes_over_from_a_frozen_watcher_which_then_stands_by(site, m
     assert site.end("watch-2", signal.SIGTERM) == 0
     eventually(lambda: leads in metrics(site, "watch"))
     mirrors("3")
+
+
+def test_watchers_share_the_seeds_and_a_killed_ones_move_with_no_change_lost(hub, site, prefix, tmp_path):
+    def shares():
+        return [
+            line.split()[1] for name in watchers for line in metrics(site, name).splitlines() if line.startswith(gauge)
+        ]
+
+    gauge, watchers = "mirrorplane_watched_seeds ", ["watch", "watch-2"]
+    (home,) = hub.namespaces(f"{prefix}-home")
+    options = {"mirrorplane.io/target-namespaces": "team-*", "mirrorplane.io/target-clusters": "ring=far"}
+    site.apply(document("MirrorPolicy", "far", kinds=["Secret.v1"], targetClusters="ring=far"))
+    with fleet.clusters(tmp_path, "eu", "us") as seeds:
+        for name, seed in seeds.items():
+            fleet.join(site, name, seed, {"ring": "far"})
+        hub.secret(home, "far", {"k": "1"}, labels={"mirrorplane.io/enabled": "true"}, annotations=options)
+        site.start("watch-2")
+        eventually(lambda: shares() == ["1.0", "1.0"])
+        eventually(lambda: site.query("SELECT bool_and(synced) FROM clusters_cluster"))
+
+        site.processes["watch-2"].send(signal.SIGSTOP)
+        for seed in seeds.values():
+            seed.namespaces("team-a")
+        site.end(watchers.pop())
+        for seed in seeds.values():
+            seed.namespaces("team-b")
+
+        for seed, namespace in itertools.product(seeds.values(), ("team-a", "team-b")):
+            eventually(lambda seed=seed, namespace=namespace: seed.data(namespace, "far") == {"k": "1"})
+        assert shares() == ["2.0"]
+        for name in seeds:
+            site.output("delete", "managedseed", name, "--keep", "--yes")
+        eventually(lambda: shares() == ["0.0"])
 
 
 def test_a_worker_that_resumes_past_its_lease_writes_no_older_value(hub, site, prefix):
