@@ -1,3 +1,5 @@
+import contextlib
+import functools
 import gc
 import importlib
 import itertools
@@ -14,6 +16,7 @@ from controlplane.clusters import connections
 from controlplane.sandbox.postgres import LocalPostgres
 from controlplane.settings import environment
 from mirrors.models import MirrorPolicy
+from tests.support.forking import ForkServer
 from tests.support.kube import Kube
 from tests.support.plane import Plane
 
@@ -38,6 +41,15 @@ def pytest_collection_finish():
     gc.freeze()
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _forking():
+    """The fork server starts when it is first needed. It has the checkout's code, so the wheel's tests go without."""
+    with contextlib.ExitStack() as stack:
+        if "TEST_COMMAND" not in os.environ:
+            Plane.fork_server = staticmethod(functools.cache(lambda: stack.enter_context(ForkServer())))
+        yield
+
+
 @pytest.fixture(scope="session")
 def postgres(tmp_path_factory):
     with LocalPostgres(tmp_path_factory.mktemp("postgres")) as server:
@@ -45,9 +57,20 @@ def postgres(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def django_db_modify_db_settings(request):
+def django_db_modify_db_settings(request, migrated):
+    """The database of in-process tests is a copy of the migrated one too."""
+    database = settings.DATABASES["default"]
     if settings.ON_POSTGRES:
-        settings.DATABASES["default"].update(environment.postgres(request.getfixturevalue("postgres").url))
+        database.update(environment.postgres(request.getfixturevalue("postgres").url))
+        database["TEST"]["TEMPLATE"] = migrated
+    else:
+        shutil.copy(migrated, database["TEST"]["NAME"])
+
+
+@pytest.fixture(scope="session")
+def django_db_keepdb():
+    """Django would delete the copy. It lies in a temporary folder, so no later run finds it."""
+    return True
 
 
 @pytest.fixture(autouse=True)
@@ -75,11 +98,11 @@ def _new_database(postgres, template="template1"):
 
 @pytest.fixture(scope="session")
 def migrated(request, tmp_path_factory):
-    """A mirrorplane that never runs. Copying its database is much quicker than migrating another."""
+    """The file of a migrated database, or its name in PostgreSQL. Copying it is much quicker than migrating another."""
     url = _new_database(request.getfixturevalue("postgres")) if settings.ON_POSTGRES else ""
     template = Plane(None, tmp_path_factory.mktemp("migrated"), database_url=url)
     template.output("migrate")
-    return template
+    return url.rpartition("/")[2] or template.data_dir / "mirrorplane.sqlite3"
 
 
 @pytest.fixture(scope="module")
@@ -89,12 +112,11 @@ def make_plane(request, migrated, tmp_path_factory):
 
     def make(hub, **chosen):
         if settings.ON_POSTGRES:
-            template = migrated.env["MIRRORPLANE_DATABASE_URL"].rpartition("/")[2]
-            chosen.setdefault("database_url", _new_database(request.getfixturevalue("postgres"), template))
+            chosen.setdefault("database_url", _new_database(request.getfixturevalue("postgres"), migrated))
         planes.append(plane := Plane(hub, tmp_path_factory.mktemp("plane"), **chosen))
         if not settings.ON_POSTGRES:
             plane.data_dir.mkdir(mode=0o700)
-            shutil.copy(migrated.data_dir / "mirrorplane.sqlite3", plane.data_dir)
+            shutil.copy(migrated, plane.data_dir)
         return plane
 
     yield make

@@ -25,4 +25,6 @@ from controlplane.settings import DATABASES  # noqa: E402
 
 if not ON_POSTGRES:
     DATABASES["default"]["TEST"] = {"NAME": f"{_scratch}/test.sqlite3"}  # A file, as in use: threads share it.
+# Otherwise each test client would read the list of all static files before its first request.
+WHITENOISE_AUTOREFRESH = True
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

@@ -9,6 +9,7 @@ import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import IO
 
 from controlplane.errors import Problem
 
@@ -36,21 +37,20 @@ class Process:
         self._name = Path(command[0]).name
         self._ending = ending
         with log.open("ab") as output:
-            self.child = subprocess.Popen(
-                command,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                env=env,
-                cwd=cwd,
-                start_new_session=True,
-            )
+            self.child = self._spawn(command, output, env, cwd)
         self._guardian = subprocess.Popen(
             ["/bin/sh", "-c", _GUARDIAN, "guardian", ending.name.removeprefix("SIG"), str(self.child.pid)],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             start_new_session=True,
+        )
+
+    def _spawn(
+        self, command: Sequence[str | Path], output: IO[bytes], env: Mapping[str, str] | None, cwd: Path | None
+    ) -> subprocess.Popen[bytes]:
+        return subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, env=env, cwd=cwd, start_new_session=True
         )
 
     def wait_until(self, ready: Callable[[], object], seconds: float = 120) -> None:

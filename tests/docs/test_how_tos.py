@@ -10,7 +10,6 @@ import pytest
 from controlplane.binaries import tool
 from tests.docs.pages import DOCS, code_blocks
 from tests.docs.test_tutorial import follow
-from tests.support.plane import COMMAND
 
 HOW_TOS = [
     page
@@ -24,7 +23,7 @@ def run(plane, folder, command):
         "PATH": f"{tool('kubectl').parent}{os.pathsep}{plane.env['PATH']}",
         "KUBECACHEDIR": str(folder / "kubectl"),
     }
-    script = f'mirrorplane() {{ {shlex.join(map(str, COMMAND))} "$@"; }}\n{command}'
+    script = f'mirrorplane() {{ {shlex.join(map(str, plane.command))} "$@"; }}\n{command}'
     done = subprocess.run(["/bin/sh", "-c", script], env=env, cwd=folder, capture_output=True, text=True, timeout=180)
     return done.stdout + done.stderr + ("" if done.returncode == 0 else f"exit status {done.returncode}\n")
 

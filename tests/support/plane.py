@@ -15,6 +15,7 @@ import urllib3
 
 from controlplane.sandbox.cluster import PRODUCT
 from controlplane.sandbox.process import Process, free_port
+from tests.support.forking import ForkedProcess
 
 CHECKOUT = Path(__file__).parents[2]
 # TEST_COMMAND names an installed mirrorplane to test in place of the checkout.
@@ -22,7 +23,12 @@ COMMAND = [os.environ["TEST_COMMAND"]] if "TEST_COMMAND" in os.environ else [sys
 
 
 class Plane:
-    """One mirrorplane. A `with` block runs `serve`, and fails if it logged a traceback or an unwatched read."""
+    """One mirrorplane. A `with` block runs `serve`, and fails if it logged a traceback or an unwatched read.
+
+    Its processes are forked by the server that `fork_server()` returns. With None, each starts afresh.
+    """
+
+    fork_server = None
 
     def __init__(self, hub, folder, **settings):
         self.hub = hub
@@ -50,9 +56,18 @@ class Plane:
         assert "Traceback" not in self.log, self.log
         assert "Get without watch" not in self.log, self.log
 
+    @property
+    def command(self):
+        return self.fork_server().command if self.fork_server else COMMAND
+
+    def spawn(self, *arguments, log):
+        """Start a command, and leave it running."""
+        if self.fork_server:
+            return ForkedProcess(self.fork_server(), arguments, self.folder / log, env=self.env, cwd=self.folder)
+        return Process([*COMMAND, *arguments], self.folder / log, env=self.env, cwd=self.folder)
+
     def start(self):
-        command = [*COMMAND, "serve", "--bind", f"127.0.0.1:{self.port}"]
-        self.process = Process(command, self.folder / "serve.log", env=self.env, cwd=self.folder)
+        self.process = self.spawn("serve", "--bind", f"127.0.0.1:{self.port}", log="serve.log")
         self.process.wait_until(self.is_ready)
         return self
 
@@ -85,7 +100,7 @@ class Plane:
 
     def run(self, *arguments, stdin=None, env=None):
         """Run a command to its end, whatever its status."""
-        command = [*COMMAND, *map(str, arguments)]
+        command = [*self.command, *map(str, arguments)]
         env = self.env | (env or {})
         return subprocess.run(
             command, env=env, cwd=self.folder, input=stdin, capture_output=True, text=True, timeout=180

@@ -7,9 +7,9 @@ import signal
 import urllib3
 
 from controlplane.sandbox.postgres import LocalPostgres
-from controlplane.sandbox.process import Process, free_port
+from controlplane.sandbox.process import free_port
 from controlplane.sandbox.valkey import LocalValkey
-from tests.support.plane import COMMAND, Plane
+from tests.support.plane import Plane
 from tests.support.relay import Relay
 from tests.support.tls_proxy import tls_proxy
 
@@ -54,13 +54,8 @@ class Site(Plane):
 
     def start(self, *names, wait=True):
         for name in names:
-            command = [
-                *COMMAND,
-                name.partition("-")[0],
-                "--bind",
-                f"127.0.0.1:{self._ports.setdefault(name, free_port())}",
-            ]
-            self.processes[name] = Process(command, self.folder / f"{name}.log", env=self.env, cwd=self.folder)
+            address = f"127.0.0.1:{self._ports.setdefault(name, free_port())}"
+            self.processes[name] = self.spawn(name.partition("-")[0], "--bind", address, log=f"{name}.log")
         for name in names if wait else ():
             self.processes[name].wait_until(lambda name=name: self.readiness(name) == "ok")
 
