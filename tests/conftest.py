@@ -1,5 +1,3 @@
-import contextlib
-import functools
 import gc
 import importlib
 import itertools
@@ -16,7 +14,6 @@ from controlplane.clusters import connections
 from controlplane.sandbox.postgres import LocalPostgres
 from controlplane.settings import environment
 from mirrors.models import MirrorPolicy
-from tests.support.forking import ForkServer
 from tests.support.kube import Kube
 from tests.support.plane import Plane
 
@@ -39,15 +36,6 @@ def pytest_collection_finish():
     """Collect garbage as rarely as the product does, and never walk the modules and tests that are now loaded."""
     gc.set_threshold(20_000)
     gc.freeze()
-
-
-@pytest.fixture(scope="session", autouse=True)
-def _forking():
-    """The fork server starts when it is first needed. It has the checkout's code, so the wheel's tests go without."""
-    with contextlib.ExitStack() as stack:
-        if "TEST_COMMAND" not in os.environ:
-            Plane.fork_server = staticmethod(functools.cache(lambda: stack.enter_context(ForkServer())))
-        yield
 
 
 @pytest.fixture(scope="session")

@@ -116,7 +116,8 @@ def test_the_roles_apart_look_after_a_seed_under_the_charts_rbac_without_the_hub
     policy = {"apiVersion": "mirrorplane.io/v1", "kind": "MirrorPolicy", "metadata": {"name": "default"}}
     options = {"mirrorplane.io/target-namespaces": "default", "mirrorplane.io/target-clusters": "ring=main"}
 
-    with Kube(tmp_path / "seed") as seed, Site(hub, tmp_path) as site:
+    # Not forked, so that each role is seen to import all that it needs by itself.
+    with Kube(tmp_path / "seed") as seed, Site(hub, tmp_path, forked=False) as site:
         site.env["KUBECONFIG"] = str(config)
         policy["spec"] = {"kinds": ["ConfigMap.v1"], "targetClusters": "all"}
         site.output("apply", "-f", "-", stdin=json.dumps(policy))

@@ -28,8 +28,8 @@ def refusal(plane, bind="127.0.0.1:0", **env):
 
 @pytest.fixture(scope="module")
 def stopped(hub, tmp_path_factory):
-    """An installation that doesn't serve."""
-    return Plane(hub, tmp_path_factory.mktemp("stopped"))
+    """An installation that doesn't serve. It starts afresh, so that what an import prints counts as a line too."""
+    return Plane(hub, tmp_path_factory.mktemp("stopped"), forked=False)
 
 
 def test_the_first_start_makes_an_admin_and_keeps_its_secrets_private(plane):

@@ -15,7 +15,7 @@ import urllib3
 
 from controlplane.sandbox.cluster import PRODUCT
 from controlplane.sandbox.process import Process, free_port
-from tests.support.forking import ForkedProcess
+from tests.support import forking
 
 CHECKOUT = Path(__file__).parents[2]
 # TEST_COMMAND names an installed mirrorplane to test in place of the checkout.
@@ -25,12 +25,10 @@ COMMAND = [os.environ["TEST_COMMAND"]] if "TEST_COMMAND" in os.environ else [sys
 class Plane:
     """One mirrorplane. A `with` block runs `serve`, and fails if it logged a traceback or an unwatched read.
 
-    Its processes are forked by the server that `fork_server()` returns. With None, each starts afresh.
+    Its processes are forked from one that has imported mirrorplane. With `forked=False`, each starts afresh.
     """
 
-    fork_server = None
-
-    def __init__(self, hub, folder, **settings):
+    def __init__(self, hub, folder, *, forked=True, **settings):
         self.hub = hub
         self.folder = folder
         self.data_dir = folder / "data"
@@ -45,6 +43,9 @@ class Plane:
             **{f"MIRRORPLANE_{name.upper()}": str(value) for name, value in settings.items()},
         }
         self.process = None
+        # The fork servers have the checkout's code, so an installed mirrorplane goes without them.
+        self._forked = forked and "TEST_COMMAND" not in os.environ
+        self._turns = {}
         self._token = None
         self._http = urllib3.PoolManager(retries=False, timeout=60)
 
@@ -58,13 +59,15 @@ class Plane:
 
     @property
     def command(self):
-        return self.fork_server().command if self.fork_server else COMMAND
+        return forking.server_for(0).command if self._forked else COMMAND
 
     def spawn(self, *arguments, log):
         """Start a command, and leave it running."""
-        if self.fork_server:
-            return ForkedProcess(self.fork_server(), arguments, self.folder / log, env=self.env, cwd=self.folder)
-        return Process([*COMMAND, *arguments], self.folder / log, env=self.env, cwd=self.folder)
+        if not self._forked:
+            return Process([*COMMAND, *arguments], self.folder / log, env=self.env, cwd=self.folder)
+        # A process takes another turn than the one it replaces, and than the one that was first started before it.
+        turn = self._turns[log] = self._turns.get(log, len(self._turns)) + 1
+        return forking.ForkedProcess(turn, arguments, self.folder / log, env=self.env, cwd=self.folder)
 
     def start(self):
         self.process = self.spawn("serve", "--bind", f"127.0.0.1:{self.port}", log="serve.log")

@@ -1,6 +1,8 @@
 """Starts `mirrorplane` by forking a process that has imported it already, which saves seconds each time."""
 
+import atexit
 import contextlib
+import functools
 import os
 import sys
 import tempfile
@@ -34,11 +36,26 @@ class ForkServer:
         self._stack.close()
 
 
-class ForkedProcess(Process):
-    """A `mirrorplane` command from `server`, with a session and a process id of its own, as any `Process` has."""
+def server_for(turn):
+    """Two servers take turns, because the forks of one server share its hash seed, and so the order of their sets.
 
-    def __init__(self, server, arguments, log, **options):
-        self._server = server
+    With one server, a digest that depends on that order would be the same after a restart, and no test would fail.
+    """
+    return _started(turn % 2)
+
+
+@functools.cache
+def _started(_number):
+    server = ForkServer().__enter__()
+    atexit.register(server.__exit__)
+    return server
+
+
+class ForkedProcess(Process):
+    """A forked `mirrorplane` command, with a session and a process id of its own, as any `Process` has."""
+
+    def __init__(self, turn, arguments, log, **options):
+        self._server = server_for(turn)
         super().__init__(["mirrorplane", *arguments], log, **options)
 
     def _spawn(self, command, output, env, cwd):

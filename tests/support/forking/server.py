@@ -14,7 +14,7 @@ from controlplane import cli
 from tests.support.forking import preloading
 
 # Python reads these as it starts, and mirrorplane as it is imported. Other values than the server's need a new start.
-_READ_AT_START = ("PYTHON", "LANG", "LC_", "MIRRORPLANE_DISCOVER")
+_READ_AT_START = ("PYTHON", "LANG", "LC_", "TMPDIR", "MIRRORPLANE_DISCOVER")
 _MANAGE = str(Path(__file__).parents[3] / "manage.py")
 
 
@@ -64,15 +64,17 @@ def _run(arguments, env, cwd, files):
     sys.argv = [_MANAGE, *arguments]
     # The old streams remember that they were on a file, in which they could seek.
     sys.stdin = os.fdopen(0, errors=sys.stdin.errors, newline="\n", closefd=False)
-    sys.stdout = os.fdopen(1, "w", buffering=1, errors=sys.stdout.errors, closefd=False)
+    sys.stdout = os.fdopen(
+        1, "w", buffering=1 if sys.stdout.write_through else -1, errors=sys.stdout.errors, closefd=False
+    )
     sys.stderr = os.fdopen(2, "w", buffering=1, errors=sys.stderr.errors, closefd=False)
     cli.main()
 
 
 def _exit_early(status):
     """Python would go on to free every object, and so copy all the memory that it shares with the server."""
-    sys.stdout.flush()
-    sys.stderr.flush()
+    for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
+        stream.flush()
     os._exit(status[0])
 
 
