@@ -7,6 +7,8 @@ BENCH ?= fan_out growth burst restart options consumers pull_secrets rotation fl
 DEV := .venv/bin
 # Loading the settings creates a data folder, and checks must not touch the user's.
 SCRATCH := MIRRORPLANE_DATA_DIR=build/data
+# A file's tests share its servers, so one worker runs them all. tests/conftest.py puts the slow files first.
+BY_FILE := --dist loadfile --no-loadscope-reorder --durations 15
 # The tests start mirrorplane hundreds of times, and would compile it for each.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -16,8 +18,8 @@ demo: .venv-demo/installed
 	@exec .venv-demo/bin/mirrorplane demo --bind $(BIND)
 
 test: .venv/installed
-	$(DEV)/pytest -n 4 --dist loadfile --no-loadscope-reorder
-	TEST_DATABASE=postgres $(DEV)/pytest -n 3 --dist loadfile --no-loadscope-reorder -m both_databases
+	$(DEV)/pytest -n 4 $(BY_FILE)
+	TEST_DATABASE=postgres $(DEV)/pytest -n 3 $(BY_FILE) -m both_databases
 
 lint: .venv/installed .venv-hadolint/bin/hadolint
 	$(DEV)/ruff check .

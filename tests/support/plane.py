@@ -65,7 +65,7 @@ class Plane:
         """Start a command, and leave it running."""
         if not self._forked:
             return Process([*COMMAND, *arguments], self.folder / log, env=self.env, cwd=self.folder)
-        # A process takes another turn than the one it replaces, and than the one that was first started before it.
+        # Each restart takes the next turn, and so does each further process, such as a second worker.
         turn = self._turns[log] = self._turns.get(log, len(self._turns)) + 1
         return forking.ForkedProcess(turn, arguments, self.folder / log, env=self.env, cwd=self.folder)
 
