@@ -15,6 +15,7 @@ import urllib3
 
 from controlplane.sandbox.cluster import PRODUCT
 from controlplane.sandbox.process import Process, free_port
+from tests.support import forking
 
 CHECKOUT = Path(__file__).parents[2]
 # TEST_COMMAND names an installed mirrorplane to test in place of the checkout.
@@ -22,9 +23,12 @@ COMMAND = [os.environ["TEST_COMMAND"]] if "TEST_COMMAND" in os.environ else [sys
 
 
 class Plane:
-    """One mirrorplane. A `with` block runs `serve`, and fails if it logged a traceback or an unwatched read."""
+    """One mirrorplane. A `with` block runs `serve`, and fails if it logged a traceback or an unwatched read.
 
-    def __init__(self, hub, folder, **settings):
+    Its processes are forked from one that has imported mirrorplane. With `forked=False`, each starts afresh.
+    """
+
+    def __init__(self, hub, folder, *, forked=True, **settings):
         self.hub = hub
         self.folder = folder
         self.data_dir = folder / "data"
@@ -39,6 +43,9 @@ class Plane:
             **{f"MIRRORPLANE_{name.upper()}": str(value) for name, value in settings.items()},
         }
         self.process = None
+        # The fork servers have the checkout's code, so an installed mirrorplane goes without them.
+        self._forked = forked and "TEST_COMMAND" not in os.environ
+        self._turns = {}
         self._token = None
         self._http = urllib3.PoolManager(retries=False, timeout=60)
 
@@ -50,9 +57,20 @@ class Plane:
         assert "Traceback" not in self.log, self.log
         assert "Get without watch" not in self.log, self.log
 
+    @property
+    def command(self):
+        return forking.server_for(0).command if self._forked else COMMAND
+
+    def spawn(self, *arguments, log):
+        """Start a command, and leave it running."""
+        if not self._forked:
+            return Process([*COMMAND, *arguments], self.folder / log, env=self.env, cwd=self.folder)
+        # Each restart takes the next turn, and so does each further process, such as a second worker.
+        turn = self._turns[log] = self._turns.get(log, len(self._turns)) + 1
+        return forking.ForkedProcess(turn, arguments, self.folder / log, env=self.env, cwd=self.folder)
+
     def start(self):
-        command = [*COMMAND, "serve", "--bind", f"127.0.0.1:{self.port}"]
-        self.process = Process(command, self.folder / "serve.log", env=self.env, cwd=self.folder)
+        self.process = self.spawn("serve", "--bind", f"127.0.0.1:{self.port}", log="serve.log")
         self.process.wait_until(self.is_ready)
         return self
 
@@ -85,7 +103,7 @@ class Plane:
 
     def run(self, *arguments, stdin=None, env=None):
         """Run a command to its end, whatever its status."""
-        command = [*COMMAND, *map(str, arguments)]
+        command = [*self.command, *map(str, arguments)]
         env = self.env | (env or {})
         return subprocess.run(
             command, env=env, cwd=self.folder, input=stdin, capture_output=True, text=True, timeout=180
