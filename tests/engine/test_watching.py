@@ -5,10 +5,13 @@ import threading
 import pytest
 from prometheus_client import REGISTRY
 
+from controlplane.clusters import connections
+from controlplane.engine.connector import connector
+from controlplane.engine.models import WatchStatus
 from controlplane.engine.registry import register
 from controlplane.engine.watching.dynamic import set_watches, status_of, watches_of
 from controlplane.engine.watching.handlers import MOST_WATCHES_BY_NAME, Subscription, consolidated
-from controlplane.engine.watching.manager import Watcher
+from controlplane.engine.watching.manager import SeedWatcher, Watcher
 from controlplane.engine.watching.read_guard import GetWithoutWatch, ReadGuard
 from controlplane.engine.workqueue.result import Done
 from controlplane.engine.workqueue.runner import Runner
@@ -89,6 +92,23 @@ def test_a_watch_that_a_row_asks_for_runs_until_the_row_goes(hub, recorder, watc
 
     sample.delete()
     eventually(lambda: status_of(watch) is None)
+
+
+def test_a_seed_is_listed_again_if_a_watcher_of_an_older_release_resets_it(recorder, prefix, monkeypatch, request):
+    lists, watch = [], recorder.on("seed", Scope(SECRET, prefix))
+    monkeypatch.setattr("controlplane.engine.watching.manager._CHECK_SECONDS", 0)
+    monkeypatch.setattr(connector, "connect", lambda _name: connections.hub())
+    monkeypatch.setattr(recorder, "synced", lists.append)
+    set_watches("someone", [watch])
+    watcher = SeedWatcher(lambda: True, 0)
+    watcher.start()
+    request.addfinalizer(watcher.stop)
+    eventually(lambda: lists)
+
+    WatchStatus.objects.all().delete()
+
+    eventually(lambda: len(lists) == 2 and status_of(watch))
+    stays(lambda: len(lists) == 2)
 
 
 def test_a_watch_that_fails_says_why_and_stops_no_other(hub, recorder, watching, prefix):

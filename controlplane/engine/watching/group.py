@@ -47,6 +47,18 @@ class WatchGroup:
         self._by_cluster = by_cluster
         self._ending = [listener for listener in self._ending if not listener.has_ended]
 
+    def restart(self, watches: Iterable[Watch]) -> None:
+        """Have these watches list everything again."""
+        running = set(self._running)
+        self.run_only(running.difference(watches))
+        self.run_only(running)
+
+    def synced(self) -> list[Watch]:
+        """The running watches that have last recorded a list, and not a failure."""
+        ending = {listener.watch for listener in self._ending if not listener.has_ended}
+        problems = (each for dispatcher in self._dispatchers.values() for each in dispatcher.problems.copy().items())
+        return [watch for watch, problem in problems if not problem and watch in self._running and watch not in ending]
+
     def retry(self, cluster: str) -> None:
         """End the backoff of the cluster's broken watches."""
         for list_watcher in self._by_cluster.get(cluster, ()):

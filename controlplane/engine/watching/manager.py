@@ -4,6 +4,7 @@ import os
 import socket
 import sys
 import threading
+import time
 from collections.abc import Callable
 
 import structlog
@@ -23,6 +24,7 @@ from controlplane.engine.watching.handlers import consolidated
 from controlplane.names import HUB
 
 _POLL_SECONDS = 0.3
+_CHECK_SECONDS = 10
 # A thread that waits for the GIL is scheduled once in each switch interval. When an outage ends thousands of watches at
 # once, those context switches would take all the CPU, and the thread with the GIL would get none. So the interval grows
 # with the number of watches.
@@ -102,6 +104,7 @@ class Watcher(_Supervisor):
         super().__init__(is_leading, SESSION_LABEL)
         self._static_watches = [watch for kind in registry.subscriptions.values() for watch in kind.static_watches()]
         self._requested = RequestedWatches(registry.subscriptions, of_hub=True)
+        self._is_following = False
 
     def problem(self) -> str:
         return super().problem() or self._group.problem(self._static_watches)
@@ -115,8 +118,10 @@ class Watcher(_Supervisor):
             hook()
 
     def _follow(self) -> None:
-        if self._requested.refresh():
+        if self._requested.refresh() or not self._is_following:
+            self._is_following = False  # So that a failure here is followed by another try.
             self._group.run_only(consolidated([*self._static_watches, *self._requested.watches]))
+            self._is_following = True
 
 
 class SeedWatcher(_Supervisor):
@@ -128,6 +133,7 @@ class SeedWatcher(_Supervisor):
         self._requested = RequestedWatches(registry.subscriptions, of_hub=False)
         self._balanced_for: list[sharing.Replica] | None = None
         self._leaving: set[str] = set()
+        self._checked_at = time.monotonic()
 
     def stop(self) -> None:
         super().stop()
@@ -152,6 +158,18 @@ class SeedWatcher(_Supervisor):
         if own.seeds_to_retry:
             for cluster in self._share.take_retries():
                 self._group.retry(cluster)
+        if time.monotonic() - self._checked_at > _CHECK_SECONDS:
+            self._restart_forgotten()
+            self._checked_at = time.monotonic()
+
+    def _restart_forgotten(self) -> None:
+        """Only a list marks a seed as synced, and another process may have undone that since this watcher listed.
+
+        During an upgrade, a watcher of an older release does so to every seed if it becomes the leader.
+        """
+        if forgotten := self._share.not_recorded(self._group.synced()):
+            log.info("another process has reset some watches, which list again", watches=len(forgotten))
+            self._group.restart(forgotten)
 
     def _balance(self, replicas: int) -> None:
         requested = self._requested.watches

@@ -18,6 +18,7 @@ from controlplane.engine.db.prepared import prepared
 from controlplane.engine.models import ClusterLease, WatcherReplica, WatchStatus
 from controlplane.engine.registry import registry
 from controlplane.engine.watching.dispatcher import SESSION_LABEL
+from controlplane.engine.watching.handlers import Watch
 from controlplane.engine.workqueue.queue import in_batches
 
 # In one step. A fleet's watches then open over some seconds, and watchers that start together each get their part.
@@ -96,6 +97,14 @@ class Share:
         clusters = list(asked.values_list("cluster", flat=True))
         asked.update(retry_now=False)
         return clusters
+
+    def not_recorded(self, synced: Collection[Watch]) -> list[Watch]:
+        """Those of this watcher's `synced` watches that the database doesn't have as synced."""
+        rows = WatchStatus.objects.filter(problem="", cluster__in=self._leases.values("cluster"))
+        if rows.count() >= len(synced):
+            return []
+        keys = set(rows.values_list("key", flat=True))
+        return [watch for watch in synced if watch.key not in keys]
 
     def _held(self) -> set[str]:
         return set(self._leases.values_list("cluster", flat=True))
