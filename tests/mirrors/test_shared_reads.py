@@ -13,6 +13,7 @@ from controlplane.engine.connector import connector
 from controlplane.engine.workqueue import queue
 from controlplane.engine.workqueue.runner import runner
 from controlplane.kube.client import Client
+from controlplane.kube.errors import Cause, Unreachable
 from controlplane.kube.objects import SECRET
 from mirrors.controllers.fanout import shared_reads as sharing
 from mirrors.controllers.fanout.shared_reads import SharedReads, shared_reads
@@ -83,6 +84,26 @@ def test_no_mirror_is_removed_on_the_word_of_an_earlier_read(stage, hub, monkeyp
 
     assert "delete" not in {request.verb for request in hub.requests()[start:]}
     assert stage.values() == ["1"] * 3
+
+
+def test_a_hub_that_fails_before_a_removal_is_not_held_against_the_seed(stage, hub, monkeypatch):
+    def get(client, kind, key, **options):
+        if key == stage.source.object_key:
+            raise Unreachable(Cause.NO_CREDENTIALS, "the hub is down")
+        return usual_get(client, kind, key, **options)
+
+    monkeypatch.setattr(sharing, "_SECONDS", 600)
+    spread_over(stage, 1, monkeypatch)
+    hub.patch(SECRET, stage.home, "s", annotations=ours(target_namespaces=stage.targets[0]))
+    queue.mark_due(stage.source)
+    runner.run(stage.source.key)
+    usual_get, far = Client.get, FanOut.objects.exclude(cluster="hub").get()
+    monkeypatch.setattr(Client, "get", get)
+
+    runner.run(far.key)
+
+    assert not Cluster.objects.exclude(problem="")
+    assert far.mirrors.count() == 1
 
 
 def test_a_mirror_never_goes_back_to_what_another_worker_read_earlier(stage, hub, monkeypatch):

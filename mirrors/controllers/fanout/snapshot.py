@@ -13,6 +13,7 @@ from controlplane.clusters.namespaces import stored_namespaces
 from controlplane.engine.db.prepared import prepared
 from controlplane.kube import objects as kube
 from controlplane.kube.client import Client
+from controlplane.kube.errors import KubeError
 from controlplane.kube.objects import Object, ObjectKey, finalizers_of
 from controlplane.names import HUB
 from controlplane.redaction import without_secret_data
@@ -82,8 +83,11 @@ class SourceSnapshot:
         return replace(self, desired=self.unlimited)
 
     def is_current(self) -> bool:
-        """Read the source again, and say whether its desired state is unchanged. Uses no database."""
-        live = self.client.get(self.kind, self.object_key, among=labels.SOURCE_SELECTOR)
+        """Read the source again, and say whether its desired state is surely unchanged. Uses no database."""
+        try:
+            live = self.client.get(self.kind, self.object_key, among=labels.SOURCE_SELECTOR)
+        except KubeError:
+            return False  # The hub failed, which must not count against a mirror or its cluster.
         return decide(self.kind, live, self.stored, self.hub).digest(self.hub) == self.unlimited.digest(self.hub)
 
     def scrubbed(self, error: Exception) -> str:

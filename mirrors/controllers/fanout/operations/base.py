@@ -9,7 +9,7 @@ from django.utils import timezone
 from controlplane.errors import Problem
 from controlplane.kube.client import Client
 from controlplane.kube.connection import FIELD_MANAGER
-from controlplane.kube.errors import ApiError, KubeError
+from controlplane.kube.errors import ApiError
 from controlplane.kube.objects import Object, ObjectKey
 from controlplane.redaction import without_secret_data
 from mirrors.controllers.fanout.snapshot import SourceSnapshot
@@ -114,11 +114,7 @@ class Operation:
     def prepare_to_change(self) -> None:
         """Check that the source is unchanged. Call this between a read of the object and a write to it."""
         self.record = self.record._replace(digest="")
-        try:
-            current = self.context.snapshot.is_current()
-        except KubeError:
-            current = False  # The hub failed, which must not count against this mirror or its cluster.
-        if not current:
+        if not self.context.snapshot.is_current():
             raise SourceChanged
 
     def counting_repairs(self, written: Record, live: Object | None) -> Record:
