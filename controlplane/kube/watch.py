@@ -114,7 +114,7 @@ class ListWatcher(threading.Thread):
             stream.interrupt()
 
     def retry_now(self) -> None:
-        """If the watch is broken, cut its next wait short."""
+        """If the watch can't list, cut its next wait short."""
         if self._listed_at is None:
             self._woken.set()
 
@@ -139,9 +139,12 @@ class ListWatcher(threading.Thread):
             if listed_at is not None and now - listed_at > _LONGEST_WAIT:
                 wait, broken_since = _FIRST_WAIT, now
             else:
-                wait = min(wait * 2, max(longest, backoff_after(now - broken_since) if self._backs_off else 0))
+                backs_off = self._backs_off and listed_at is None
+                wait = min(wait * 2, max(longest, backoff_after(now - broken_since) if backs_off else 0))
             self._stopped.wait(least)
-            self._woken.wait(max(0, wait * random.uniform(0.5, 1) - least))
+            # Each list wakes the cluster's other watches. Two that break just after listing would keep each other busy.
+            ends_wait = self._woken if listed_at is None else self._stopped
+            ends_wait.wait(max(0, wait * random.uniform(0.5, 1) - least))
             self._woken.clear()
 
     def _list_and_watch(self) -> None:

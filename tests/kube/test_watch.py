@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from controlplane.errors import Problem
 from controlplane.kube.client import Scope
+from controlplane.kube.connection import Stream
 from controlplane.kube.objects import SECRET, version_of
 from controlplane.kube.watch import LAST_APPLIED, ListWatcher, backoff_after
 from tests.support.waiting import eventually
@@ -137,3 +138,20 @@ def test_a_watch_that_is_backing_off_can_be_told_to_try_now(client, namespace, m
 
     eventually(lambda: recorder.lists)
     watcher.stop()
+
+
+def test_a_watch_that_breaks_just_after_listing_waits_even_if_told_to_try_now(client, namespace, monkeypatch):
+    monkeypatch.setattr("controlplane.kube.watch._FIRST_WAIT", 3600)
+    monkeypatch.setattr("controlplane.kube.watch._LONGEST_WAIT", 3600)
+    monkeypatch.setattr(Stream, "__iter__", lambda _stream: iter([{"type": "ERROR", "object": {"code": 500}}]))
+    recorder = Recorder()
+    watcher = ListWatcher(lambda: client.connection, Scope(SECRET, namespace), recorder, 300, backs_off=True)
+    watcher.start()
+    eventually(lambda: recorder.failures)
+
+    for _ in range(5):
+        watcher.retry_now()
+        watcher.join(0.1)
+
+    watcher.stop()
+    assert len(recorder.lists) == 1
