@@ -9,8 +9,11 @@ from django.utils import timezone
 
 from controlplane.clusters import connections
 from controlplane.clusters.models import Cluster
+from controlplane.clusters.namespaces import ALL_NAMESPACES, Namespaces
 from controlplane.engine.connector import connector
+from controlplane.engine.watching.dynamic import set_watches
 from controlplane.engine.workqueue import queue
+from controlplane.engine.workqueue.result import Again
 from controlplane.engine.workqueue.runner import runner
 from controlplane.kube.client import Client
 from controlplane.kube.errors import Cause, Unreachable
@@ -98,9 +101,10 @@ def test_a_hub_that_fails_before_a_removal_is_not_held_against_the_seed(stage, h
     queue.mark_due(stage.source)
     runner.run(stage.source.key)
     usual_get, far = Client.get, FanOut.objects.exclude(cluster="hub").get()
+    set_watches("seed", [Namespaces.on(far.cluster_id, ALL_NAMESPACES)])
     monkeypatch.setattr(Client, "get", get)
 
-    runner.run(far.key)
+    assert runner.run(far.key) == Again()
 
     assert not Cluster.objects.exclude(problem="")
     assert far.mirrors.count() == 1
