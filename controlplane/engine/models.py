@@ -28,17 +28,18 @@ class Row(models.Model):
                 setattr(self, name, value)
         return bool(changed)
 
-    def _write(self, values: dict[str, Any]) -> None:
+    def _write(self, values: dict[str, Any], **conditions: Any) -> None:
         """The ORM would take ten times as long to compile this statement as it takes to run."""
         meta, quote, columns, parameters = self._meta, connection.ops.quote_name, [], []
-        for name, value in (*values.items(), (self._meta.pk.name, self.pk)):
+        for name, value in (*values.items(), (self._meta.pk.name, self.pk), *conditions.items()):
             field: Any = meta.get_field(name)
             columns.append(f"{quote(field.column)} = %s")
             parameters.append(
                 field.get_db_prep_save(value.pk if isinstance(value, models.Model) else value, connection)
             )
         with transaction.mark_for_rollback_on_error(), connection.cursor() as cursor:
-            cursor.execute(f"UPDATE {meta.db_table} SET {', '.join(columns[:-1])} WHERE {columns[-1]}", parameters)
+            changes, where = ", ".join(columns[: len(values)]), " AND ".join(columns[len(values) :])
+            cursor.execute(f"UPDATE {meta.db_table} SET {changes} WHERE {where}", parameters)
 
 
 class Reconciled(Row):
@@ -57,6 +58,12 @@ class Reconciled(Row):
 
     class Meta:
         abstract = True
+
+    def update_while_leased(self, **values: Any) -> None:
+        """Write nothing if the lease that the row was loaded with has been lost."""
+        self._write(values, lease=self.lease)
+        for name, value in values.items():
+            setattr(self, name, value)
 
     @property
     def key(self) -> str:

@@ -3,6 +3,7 @@
 import contextlib
 import threading
 from collections.abc import Iterator
+from itertools import chain, zip_longest
 
 from controlplane.celery import RECONCILE, RESYNC, RESYNC_SLICE, SWEEP, app
 from controlplane.engine.db import outages, pool
@@ -31,12 +32,12 @@ def sweep() -> None:
             for model in queue.with_work([reconciler.model for reconciler in registry.reconcilers.values()]):
                 _expiry.free_abandoned(model)
                 queue.sweep(model, runner.is_queued)
-                background += queue.background_keys(model)
+                background.append(queue.background_keys(model))
     finally:
         _sweeping.release()
-    if background:
-        with _database():
-            runner.work_in_background(background)
+    if any(background):
+        with _database():  # The models take turns, so that a backlog of one doesn't starve the others.
+            runner.work_in_background(filter(None, chain.from_iterable(zip_longest(*background))))
 
 
 @app.task(name=RESYNC)

@@ -1,10 +1,10 @@
 """Which rows each event enqueues. An event says where to look, and never what to do."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from django.conf import settings
-from django.db.models import F, Q, QuerySet
+from django.db.models import F, Q
+from django.utils import timezone
 
 from controlplane.clusters.models import Cluster
 from controlplane.clusters.pacing import summary_time
@@ -34,9 +34,10 @@ def everything() -> None:
     """What is known to be unfinished goes first. The rest, unless it is little, is checked in the background."""
     kinds()
     for model in (Source, FanOut):
-        _mark_many(model.objects.all())
+        mark_due(model.objects.all(), background=is_bulk(model.objects.count()))
     mark_due(Source.objects.filter(~Q(noticed_at=None) | Q(failures__gt=0) | Q(state=SourceState.PENDING)))
-    mark_due(FanOut.objects.filter(~Q(digest=F("source__digest")) | Q(failures__gt=0)))
+    mark_due(FanOut.objects.filter(~Q(digest=F("source__digest")) | Q(failures__gt=0) | ~Q(news_at=None)))
+    mark_due(FanOut.objects.filter(mirrors__doubts__gt=F("mirrors__doubts_settled")))
 
 
 def for_resync(part: Slice) -> None:
@@ -48,13 +49,10 @@ def for_resync(part: Slice) -> None:
     mark_due(fan_outs, background=True)
 
 
-def _mark_many(rows: QuerySet[Any]) -> None:
-    mark_due(rows, background=is_bulk(rows.count()))
-
-
 def for_policies() -> None:
+    """Never in the background: a policy may have taken a grant away."""
     catalog()
-    _mark_many(FanOut.objects.all())
+    mark_due(FanOut.objects.all())
 
 
 def for_sources_of_same_name(source: Source) -> None:
@@ -95,5 +93,7 @@ def for_namespaces(
                 limited += [pk] if targeting.options.max_targets is not None else []
     for batch in in_batches(affected):
         mark_due(cluster.fan_outs.filter(source__in=batch))
+        if not cluster.synced:  # These can do nothing yet. `everything` puts them first once they can.
+            cluster.fan_outs.filter(source__in=batch, news_at=None).update(news_at=timezone.now())
     for batch in in_batches(limited):
         mark_due(Source.objects.filter(pk__in=batch))

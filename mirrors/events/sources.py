@@ -1,6 +1,7 @@
 """Enqueueing sources for the watcher's events, and creating the rows of new sources."""
 
 from collections.abc import Collection, Iterable, Mapping
+from typing import Any
 
 from django.conf import settings
 from django.db import transaction
@@ -17,9 +18,16 @@ from mirrors.rules.dialects import Dialect, ObjectMeta, enabled_dialects
 
 
 @prepared
-def _rows_named(kind: int, names: Collection[str]) -> QuerySet[Source, tuple[int, str, str, str, str]]:
+def _rows_named(kind: int, names: Collection[str]) -> QuerySet[Source, Any]:
     rows = Source.objects.filter(kind=kind, name__in=names).order_by()
-    return rows.values_list("pk", "version", "lease", "namespace", "name")
+    return rows.values_list("pk", "version", "lease", "namespace", "name", "digest", "background", named=True)
+
+
+def _is_news(row: Any, event: WatchEvent) -> bool:
+    """A large apply leaves many sources waiting for their first read, and their watch then lists them all."""
+    if not row.lease and ((row.background and not row.digest) or (event.gone and not row.version)):
+        return False
+    return event.gone or event.version != row.version
 
 
 def handle(kind: Kind, changes: Mapping[ObjectKey, Change]) -> Iterable[Change]:
@@ -28,14 +36,14 @@ def handle(kind: Kind, changes: Mapping[ObjectKey, Change]) -> Iterable[Change]:
     Returns the changes to look at again later: those that may be the own writes of a reconcile that is still running.
     """
     deferred, due, unknown = [], [], dict(changes)
-    for pk, version, lease, namespace, name in _rows_named(kind.pk, {key.name for key in changes}):
-        change = unknown.pop(ObjectKey(namespace, name), None)
-        if not change or (change.event.version == version and not change.event.gone):
+    for row in _rows_named(kind.pk, {key.name for key in changes}):
+        change = unknown.pop(ObjectKey(row.namespace, row.name), None)
+        if not change or not _is_news(row, change.event):
             continue
-        if change.may_be_own_write(lease):
+        if change.may_be_own_write(row.lease):
             deferred.append(change)
         else:
-            due.append(pk)
+            due.append(row.pk)
     if due:
         with transaction.atomic():
             Source.objects.filter(pk__in=due, noticed_at=None).update(noticed_at=timezone.now())

@@ -37,6 +37,7 @@ class SharedReads:
         self._bytes = 0
         self._reading: set[str] = set()
         self._changed = threading.Condition()
+        self._timer: threading.Timer | None = None
 
     def read(self, hub: Client, source: Source) -> Object | None:
         """Read the source live, and remember it."""
@@ -63,15 +64,26 @@ class SharedReads:
         self._store(source, None, 0)
 
     def _store(self, source: Source, live: Object | None, expires: float) -> None:
-        now = time.monotonic()
         with self._changed:
             if earlier := self._reads.pop(_key(source), None):
                 self._bytes -= len(earlier.encoded)
             if live:
                 read = self._reads[_key(source)] = _Read(version_of(live), orjson.dumps(live), expires)
                 self._bytes += len(read.encoded)
+            self._evict()
+
+    def _evict(self, *, by_timer: bool = False) -> None:
+        """The timer keeps a Secret's data from staying in the memory of a worker that has gone idle."""
+        now = time.monotonic()
+        with self._changed:
             while self._reads and (self._bytes > _MOST_BYTES or next(iter(self._reads.values())).expires <= now):
                 self._bytes -= len(self._reads.popitem(last=False)[1].encoded)
+            if by_timer:
+                self._timer = None
+            if self._reads and not self._timer:
+                self._timer = threading.Timer(_SECONDS, self._evict, kwargs={"by_timer": True})
+                self._timer.daemon = True
+                self._timer.start()
 
     def _read(self, hub: Client, source: Source) -> Object | None:
         return self.through(source, lambda: hub.get(source.kind.served, source.object_key, among=SOURCE_SELECTOR))
