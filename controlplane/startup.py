@@ -4,9 +4,12 @@ import atexit
 import contextlib
 import gc
 import os
+import sys
 from collections.abc import Iterator
 
 from controlplane.errors import Problem
+
+_UNUSED = {"django.contrib.postgres", "jinja2", "pygments", "rich"}
 
 
 @contextlib.contextmanager
@@ -19,6 +22,8 @@ def django_running() -> Iterator[None]:
         os.environ["DJANGO_SETTINGS_MODULE"] = "controlplane.settings"
         # Imports and reconciles make many objects and hardly any cycles, so frequent collections only cost time.
         gc.set_threshold(20_000)
+        # Libraries import these if they can, for features that mirrorplane doesn't use. That costs 15 MiB.
+        sys.modules |= dict.fromkeys(_UNUSED - sys.modules.keys())  # type: ignore[arg-type]
         django.setup()
         gc.freeze()  # What was imported lives for ever, so collections needn't walk it.
         atexit.register(connections.close_all)  # SQLite removes its write-ahead log when the last connection closes.

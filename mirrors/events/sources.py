@@ -1,7 +1,7 @@
 """Enqueueing sources for the watcher's events, and creating the rows of new sources."""
 
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.conf import settings
 from django.db import transaction
@@ -17,13 +17,23 @@ from mirrors.models import Kind, Source
 from mirrors.rules.dialects import Dialect, ObjectMeta, enabled_dialects
 
 
+class _Row(NamedTuple):
+    pk: int
+    namespace: str
+    name: str
+    version: str
+    digest: str
+    lease: str
+    background: bool
+
+
 @prepared
 def _rows_named(kind: int, names: Collection[str]) -> QuerySet[Source, Any]:
     rows = Source.objects.filter(kind=kind, name__in=names).order_by()
-    return rows.values_list("pk", "version", "lease", "namespace", "name", "digest", "background", named=True)
+    return rows.values_list(*_Row._fields)
 
 
-def _is_news(row: Any, event: WatchEvent) -> bool:
+def _is_news(row: _Row, event: WatchEvent) -> bool:
     """A large apply leaves many sources waiting for their first read, and their watch then lists them all."""
     if not row.lease and ((row.background and not row.digest) or (event.gone and not row.version)):
         return False
@@ -36,7 +46,7 @@ def handle(kind: Kind, changes: Mapping[ObjectKey, Change]) -> Iterable[Change]:
     Returns the changes to look at again later: those that may be the own writes of a reconcile that is still running.
     """
     deferred, due, unknown = [], [], dict(changes)
-    for row in _rows_named(kind.pk, {key.name for key in changes}):
+    for row in map(_Row._make, _rows_named(kind.pk, {key.name for key in changes})):
         change = unknown.pop(ObjectKey(row.namespace, row.name), None)
         if not change or not _is_news(row, change.event):
             continue

@@ -1,16 +1,21 @@
 """Queries that every reconcile makes, compiled once. Compiling a query takes the ORM longer than running it."""
 
-import copy
 import functools
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
+from operator import itemgetter
 from typing import Any, ParamSpec, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connections
 from django.db.models import Expression, Field, QuerySet
+from django.db.models.query import FlatValuesListIterable, ModelIterable, ValuesListIterable, get_related_populators
 
 P = ParamSpec("P")
 T = TypeVar("T")
 _LONGEST_LIST = 512
+_OF_VALUES: dict[type, Callable[[Sequence[Any]], Any]] = {
+    ValuesListIterable: tuple,
+    FlatValuesListIterable: itemgetter(0),
+}
 
 
 class _Placeholder(Expression):
@@ -28,7 +33,8 @@ def prepared(build: Callable[P, QuerySet[Any, T]]) -> Callable[P, list[T]]:
     """Turn a function that builds a query into one that returns the query's rows.
 
     `build` is called with placeholders, so it may only pass its arguments to filters. They are positional, and are
-    texts or integers. The last may be a collection of those for an `__in` filter, of any size.
+    texts or integers. The last may be a collection of those for an `__in` filter, of any size. The query gives
+    models without annotations, or is a `values_list` that is not `named`.
     """
 
     @functools.cache
@@ -51,18 +57,33 @@ def prepared(build: Callable[P, QuerySet[Any, T]]) -> Callable[P, list[T]]:
 
 
 def _runnable(template: QuerySet[Any, T]) -> Callable[[list[Any]], list[T]]:
-    """Django still fetches and converts the rows. Only its compiler is replaced, by one that knows its answers."""
-    compiler = template.query.get_compiler(DEFAULT_DB_ALIAS)
+    compiler: Any = template.query.get_compiler(DEFAULT_DB_ALIAS)
     sql, parameters = compiler.as_sql()
     converters = compiler.get_converters([column[0] for column in compiler.select])
+    build = _builder(template, compiler)
 
     def run(values: list[Any]) -> list[T]:
         filled = [values[each.position] if isinstance(each, _Placeholder) else each for each in parameters]
-        bound: Any = copy.copy(compiler)
-        bound.connection = connections[DEFAULT_DB_ALIAS]
-        bound.as_sql, bound.get_converters = lambda: (sql, filled), lambda _columns: converters
-        rows: Any = template.all()
-        rows.query.get_compiler = lambda *_, **__: bound
-        return list(rows)
+        with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
+            cursor.execute(sql, filled)
+            rows = cursor.fetchall()
+        return list(map(build, compiler.apply_converters(rows, converters) if converters else rows))
 
     return run
+
+
+def _builder(template: Any, compiler: Any) -> Callable[[Sequence[Any]], Any]:
+    """What makes a result of a row. For models, this is what Django's `ModelIterable` works out anew for each query."""
+    if template._iterable_class is not ModelIterable:
+        return _OF_VALUES[template._iterable_class]
+    columns = compiler.klass_info["select_fields"]
+    names = [compiler.select[column][0].target.attname for column in columns]
+    populators = get_related_populators(compiler.klass_info, compiler.select, DEFAULT_DB_ALIAS)  # type: ignore[call-arg]
+
+    def build(row: Sequence[Any]) -> Any:
+        instance = template.model.from_db(DEFAULT_DB_ALIAS, names, row[columns[0] : columns[-1] + 1])
+        for populator in populators:
+            populator.populate(row, instance)
+        return instance
+
+    return build

@@ -99,7 +99,9 @@ def reconcile(fan_out: FanOut, context: ReconcileContext) -> Result:
     context.watch(_watches(fan_out, store) + of_workloads)
     permits.after_writes(store.records.values())
     accounts.after_fan_out(fan_out)
-    if not status.after_fan_out(fan_out, snapshot.digest, is_busy=context.concurrency > 1) and result != Again():
+    if context.concurrency > 1 and result == Done() and status.stays_synced(source, snapshot.digest, store.records):
+        status.count_later(source)
+    elif not status.after_fan_out(fan_out, snapshot.digest) and result != Again():
         return Again(_CATCH_UP)
     return result
 

@@ -1,6 +1,7 @@
 """A source's state, worked out from its rows alone."""
 
 from collections import Counter
+from collections.abc import Mapping
 from datetime import datetime, timedelta
 
 from django.db import transaction
@@ -10,6 +11,7 @@ from django.utils import timezone
 from controlplane.clusters.pacing import summary_time
 from controlplane.engine.db.prepared import prepared
 from controlplane.engine.workqueue.queue import mark_due
+from controlplane.kube.objects import ObjectKey
 from mirrors.consumers.problems import restart_problems
 from mirrors.controllers.rotation.status import with_rollout
 from mirrors.models import FanOut, Mirror, Source
@@ -18,11 +20,20 @@ from mirrors.rules import attachments
 from mirrors.rules.desired import Mode
 from mirrors.rules.dialects.parsing import OUTLINE, parse_options
 from mirrors.rules.reasons import AttachmentReason
-from mirrors.rules.records import MirrorState
-from mirrors.rules.summary import MirrorError, MirrorProgress, Summary, summarise, with_deletions, without_targets
+from mirrors.rules.records import MirrorState, Record
+from mirrors.rules.summary import (
+    MirrorError,
+    MirrorProgress,
+    SourceState,
+    Summary,
+    summarise,
+    with_deletions,
+    without_targets,
+)
 
-# How long a new count in the sync-status annotation waits while other fan-outs run in the cluster.
 _ANNOTATION_DELAY = timedelta(seconds=1)
+# With these, a source's state depends on more than its mirrors' rows.
+_OPTIONS_WITH_STATE = {"rollout", "restart-consumers", attachments.OPTION}
 
 _locked = prepared(lambda pk: Source.locking().filter(pk=pk).order_by())
 _digest = prepared(lambda pk: Source.objects.filter(pk=pk).order_by().values_list("digest", flat=True))
@@ -57,7 +68,7 @@ def _refreshed(pk: int) -> tuple[Source, Summary]:
     return stored, summary
 
 
-def after_fan_out(fan_out: FanOut, digest: str, *, is_busy: bool = False) -> bool:
+def after_fan_out(fan_out: FanOut, digest: str) -> bool:
     """Refresh the source's state, and enqueue the source only if it has something to write.
 
     Returns whether the source's row has the desired state with this `digest`, which the fan-out has just read.
@@ -72,14 +83,29 @@ def after_fan_out(fan_out: FanOut, digest: str, *, is_busy: bool = False) -> boo
         mark_due(fan_out.source.rotation)
     if (
         source.digest != digest
-        or summary.needs_event(source.announced)
+        or _has_news(source, summary)
         or Mode(source.mode).is_leaving
         or _may_be_unused(fan_out, source)
     ):
         mark_due(source)
-    elif _has_news(source, summary):
-        mark_due(source, at=timezone.now() + _ANNOTATION_DELAY if is_busy else None, background=is_busy)
     return source.digest == digest
+
+
+def stays_synced(source: Source, digest: str, records: Mapping[ObjectKey, Record]) -> bool:
+    """Whether a fan-out that has left these rows can have changed nothing in the source's state but a count."""
+    is_plain = (source.state, source.reason, source.mode, source.digest) == (
+        SourceState.SYNCED,
+        "",
+        Mode.MIRROR,
+        digest,
+    )
+    are_synced = all(record.state == MirrorState.SYNCED and not record.reason for record in records.values())
+    return is_plain and bool(records) and are_synced and not source.options.keys() & _OPTIONS_WITH_STATE
+
+
+def count_later(source: Source) -> None:
+    """A new count in the sync-status annotation can wait, and the other sources' mirrors in a new namespace can't."""
+    mark_due(source, at=summary_time(source.cluster_count) or timezone.now() + _ANNOTATION_DELAY, background=True)
 
 
 def _refresh_at(later: datetime, source: Source, digest: str) -> bool:
