@@ -21,14 +21,17 @@ class Row(models.Model):
 
     def update(self, **values: Any) -> bool:
         """Write those of `values` that differ, and say whether any did. `save` would undo other writes."""
+        return self._update(values, {})
+
+    def _update(self, values: dict[str, Any], conditions: dict[str, Any]) -> bool:
         changed = {name: value for name, value in values.items() if getattr(self, name) != value}
         if changed:
-            self._write(changed)
+            self._write(changed, conditions)
             for name, value in changed.items():
                 setattr(self, name, value)
         return bool(changed)
 
-    def _write(self, values: dict[str, Any], **conditions: Any) -> None:
+    def _write(self, values: dict[str, Any], conditions: dict[str, Any]) -> None:
         """The ORM would take ten times as long to compile this statement as it takes to run."""
         meta, quote, columns, parameters = self._meta, connection.ops.quote_name, [], []
         for name, value in (*values.items(), (self._meta.pk.name, self.pk), *conditions.items()):
@@ -60,10 +63,8 @@ class Reconciled(Row):
         abstract = True
 
     def update_while_leased(self, **values: Any) -> None:
-        """Write nothing if the lease that the row was loaded with has been lost."""
-        self._write(values, lease=self.lease)
-        for name, value in values.items():
-            setattr(self, name, value)
+        """As `update`, but write nothing if the lease that the row was loaded with has been lost."""
+        self._update(values, {"lease": self.lease})
 
     @property
     def key(self) -> str:

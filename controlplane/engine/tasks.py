@@ -13,13 +13,17 @@ from controlplane.engine.workqueue.resync import Slice
 from controlplane.engine.workqueue.runner import runner
 
 _sweeping = threading.Lock()
+# Most rows of a burst only join a queue. If all their threads looked them up at once, each would open a database session.
+_admitting = threading.Semaphore(2)
 _expiry = leases.ExpiryWatch()
 
 
 @app.task(name=RECONCILE)
 def reconcile(key: str) -> None:
-    with _database():
-        runner.work(key)
+    with contextlib.ExitStack() as admission:
+        admission.enter_context(_admitting)
+        with _database():
+            runner.work(key, on_admitted=admission.close)
 
 
 @app.task(name=SWEEP)

@@ -12,6 +12,7 @@ from django.db.models.query import FlatValuesListIterable, ModelIterable, Values
 P = ParamSpec("P")
 T = TypeVar("T")
 _LONGEST_LIST = 512
+_MOST_NAMED = 16
 _OF_VALUES: dict[type, Callable[[Sequence[Any]], Any]] = {
     ValuesListIterable: tuple,
     FlatValuesListIterable: itemgetter(0),
@@ -61,11 +62,14 @@ def _runnable(template: QuerySet[Any, T]) -> Callable[[list[Any]], list[T]]:
     sql, parameters = compiler.as_sql()
     converters = compiler.get_converters([column[0] for column in compiler.select])
     build = _builder(template, compiler)
+    # For SQLite, Django rewrites named parameters ten times as fast as positional ones. SQLite binds many of them slowly.
+    names = [f"p{number}" for number in range(len(parameters))] if len(parameters) <= _MOST_NAMED else []
+    sql = sql.replace("%%", "%%%%") % tuple(f"%({name})s" for name in names) if names else sql
 
     def run(values: list[Any]) -> list[T]:
         filled = [values[each.position] if isinstance(each, _Placeholder) else each for each in parameters]
         with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
-            cursor.execute(sql, filled)
+            cursor.execute(sql, dict(zip(names, filled, strict=True)) if names else filled)
             rows = cursor.fetchall()
         return list(map(build, compiler.apply_converters(rows, converters) if converters else rows))
 

@@ -1,7 +1,7 @@
 """Running one reconcile, from taking the row's lease to storing its next due time."""
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import timedelta
 from typing import Any
 
@@ -42,15 +42,16 @@ class Runner:
         self._changed = threading.Condition()
         self._closing = False
 
-    def work(self, key: str) -> None:
+    def work(self, key: str, on_admitted: Callable[[], None] = lambda: None) -> None:
         """Reconcile one row, and then the rows that were queued for the slots that this frees.
 
         The first of those runs on this thread, because a message about it might go to another process.
+        `on_admitted` is called whenever a row has got its slots, and is about to be reconciled.
         """
         keys = [key]
         while keys:
             queue.notify_workers(keys[1:])
-            self.run(keys[0])
+            self.run(keys[0], on_admitted)
             keys = self._limiter.turns()
 
     def work_in_background(self, keys: Iterable[str]) -> None:
@@ -60,7 +61,7 @@ class Runner:
     def is_queued(self, key: str) -> bool:
         return self._limiter.is_queued(key)
 
-    def run(self, key: str) -> Result | None:
+    def run(self, key: str, on_admitted: Callable[[], None] = lambda: None) -> Result | None:
         """Reconcile the row that has this key. Returns None if the row isn't due, is leased, or has to queue."""
         label, _, pk = key.partition(":")
         # During an upgrade, a message may name a model that only the newer processes know.
@@ -73,6 +74,7 @@ class Runner:
         if not self._limiter.enter(key, limits, is_long=key in self._long, queues=not waiting.background):
             return None
         try:
+            on_admitted()
             return self._lease(reconciler, waiting, limits)
         finally:
             self._limiter.leave(limits)

@@ -142,7 +142,7 @@ def _fan_out(
     if op_context.planner.mode is Mode.MIRROR:
         _drop_unwanted_restarts(plan_input, store)
     plan, namespaces_trail = _plan(op_context, plan_input, store, takes_back=fan_out.takes_back)
-    _settle_on_source(fan_out, context, snapshot, plan)
+    _settle_on_source(fan_out, snapshot, plan)
     permits.before_writes(step.record for step in plan.steps)
     # A mirror's row is saved before the mirror is created. Otherwise a kill in between would leave a mirror with no
     # row, and the source's finalizer could be removed while that mirror still exists.
@@ -163,10 +163,9 @@ def _fan_out(
         return again
     is_whole = op_context.planner.mode is Mode.MIRROR and not namespaces_trail
     carried_out = scope.checkpoint | {"payload_digest": snapshot.payload_digest} if is_whole else {}
-    with context.writing():
-        fan_out.update(digest=snapshot.digest, error="", takes_back=False, **carried_out)
-        if fan_out.news_at:
-            FanOut.objects.filter(pk=fan_out.pk, news_at=fan_out.news_at).update(news_at=None)
+    fan_out.update_while_leased(digest=snapshot.digest, error="", takes_back=False, **carried_out)
+    if fan_out.news_at:
+        FanOut.objects.filter(pk=fan_out.pk, lease=fan_out.lease, news_at=fan_out.news_at).update(news_at=None)
     if namespaces_trail:
         return Again(_CATCH_UP)
     retries = [
@@ -177,13 +176,11 @@ def _fan_out(
     return Again(min(retries)) if retries else Done()
 
 
-def _settle_on_source(fan_out: FanOut, context: ReconcileContext, snapshot: SourceSnapshot, plan: Plan) -> None:
+def _settle_on_source(fan_out: FanOut, snapshot: SourceSnapshot, plan: Plan) -> None:
     """Keep the two rules of `shared_reads`: no removal rests on an earlier read, and no mirror goes back in time."""
     if snapshot.is_shared and plan.of(*operations.REMOVALS) and not snapshot.is_current():
         raise SourceChanged
-    if fan_out.source_version != (version := version_to_store(fan_out.source, snapshot.live)):
-        with context.writing():
-            fan_out.update(source_version=version)
+    fan_out.update_while_leased(source_version=version_to_store(fan_out.source, snapshot.live))
 
 
 def _execute(

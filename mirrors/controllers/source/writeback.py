@@ -126,10 +126,9 @@ class SourceWriter:
     def _remember(self, live: Object | None) -> None:
         self._live = live
         finalizer_dialect = self.snapshot.finalizer_dialect if self.snapshot.desired.mode is Mode.MIRROR else None
-        if (version := version_of(live) if live else "") != self._source.version:
-            # Only under the lease: fan-outs rely on this version never going back. See `shared_reads`.
-            self._source.update_while_leased(version=version)
-        self._source.update(
+        # Fan-outs rely on this version never going back. See `shared_reads`.
+        self._source.update_while_leased(
+            version=version_of(live) if live else "",
             published=annotations_of(live).get(finalizer_dialect.sync_status, "")[:100].replace("\x00", "")
             if live and finalizer_dialect
             else None,
