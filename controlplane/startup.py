@@ -22,7 +22,7 @@ def django_running() -> Iterator[None]:
         os.environ["DJANGO_SETTINGS_MODULE"] = "controlplane.settings"
         # Imports and reconciles make many objects and hardly any cycles, so frequent collections only cost time.
         gc.set_threshold(20_000)
-        # Libraries import these if they can, for features that mirrorplane doesn't use. That costs 15 MiB.
+        # Libraries import these if they can, for features that mirrorplane doesn't use. That costs over 10 MiB.
         sys.modules |= dict.fromkeys(_UNUSED - sys.modules.keys())  # type: ignore[arg-type]
         django.setup()
         gc.freeze()  # What was imported lives for ever, so collections needn't walk it.

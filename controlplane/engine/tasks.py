@@ -11,6 +11,7 @@ from controlplane.engine.registry import registry
 from controlplane.engine.workqueue import leases, queue
 from controlplane.engine.workqueue.resync import Slice
 from controlplane.engine.workqueue.runner import runner
+from controlplane.threads import use_batch_scheduling
 
 _sweeping = threading.Lock()
 # Most rows of a burst only join a queue. If all their threads looked them up at once, each would open a database session.
@@ -20,6 +21,7 @@ _expiry = leases.ExpiryWatch()
 
 @app.task(name=RECONCILE)
 def reconcile(key: str) -> None:
+    use_batch_scheduling()
     with contextlib.ExitStack() as admission:
         admission.enter_context(_admitting)
         with _database():

@@ -1,5 +1,6 @@
 """Kinds, and the objects that are mirrored."""
 
+import functools
 from enum import StrEnum
 
 from django.db import models
@@ -55,8 +56,13 @@ class Kind(Reconciled):
 
     @property
     def served(self) -> kube.Kind:
-        name = KindName.parse(self.name)
-        return kube.Kind(name.kind, name.version, name.group, plural=self.plural)
+        return _served(self.name, self.plural)
+
+
+@functools.lru_cache(maxsize=1024)
+def _served(written: str, plural: str) -> kube.Kind:
+    name = KindName.parse(written)
+    return kube.Kind(name.kind, name.version, name.group, plural=plural)
 
 
 class Source(Reconciled):

@@ -1,5 +1,6 @@
 """Watches that reconcilers ask for at run time. The request and the status of each are rows."""
 
+import time
 from collections.abc import Iterable
 
 from django.db import connection, transaction
@@ -11,6 +12,7 @@ from controlplane.engine.watching.handlers import Watch
 from controlplane.names import HUB
 
 _COLUMNS = ("subscription", "cluster", "kind", "plural", "namespaced", "namespace", "name", "selector")
+_REST_PER_READ = 20
 _requests_of = prepared(lambda owner: WatchRequest.objects.filter(owner=owner))
 
 
@@ -25,14 +27,20 @@ class RequestedWatches:
         where = f"cluster {'=' if of_hub else '<>'} %s"
         self._summing = f"SELECT COUNT(*), SUM(id) FROM {WatchRequest._meta.db_table} WHERE {where}"
         self._sums: object = None
+        self._not_before = 0.0
 
     def refresh(self) -> bool:
         """Says whether any request has changed."""
+        if time.monotonic() < self._not_before:
+            return False
+        began = time.thread_time()
         with connection.cursor() as cursor:
             cursor.execute(self._summing, [HUB])
             if (sums := cursor.fetchone()) == self._sums:
                 return False
         self.watches, self._sums = [WatchRequest(**values).watch for values in self._distinct.all()], sums
+        # While a large fleet's requests keep changing, reading them all again gets only a fixed part of the time.
+        self._not_before = time.monotonic() + _REST_PER_READ * (time.thread_time() - began)
         return True
 
 

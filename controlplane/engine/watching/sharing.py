@@ -21,8 +21,8 @@ from controlplane.engine.watching.dispatcher import SESSION_LABEL
 from controlplane.engine.watching.handlers import Watch
 from controlplane.engine.workqueue.queue import in_batches
 
-# In one step. A fleet's watches then open over some seconds, and watchers that start together each get their part.
-_MOST_TAKEN = 100
+# Seeds are taken in steps. Their watches then open over some seconds, and watchers that start together each get some.
+_MOST_TAKEN, _MOST_STEPS = 100, 10
 
 log = structlog.get_logger()
 
@@ -79,7 +79,7 @@ class Share:
         kept = set(sorted(held & wanted)[:quota])
         if len(kept) < quota and _free(wanted):
             with exclusive(DECISIONS):
-                taken = sorted(_free(wanted))[: min(quota - len(kept), _MOST_TAKEN)]
+                taken = sorted(_free(wanted))[: min(quota - len(kept), max(_MOST_TAKEN, quota // _MOST_STEPS))]
                 begin_anew(taken)
                 ClusterLease.objects.bulk_create(ClusterLease(cluster=name, watcher_id=self.slot) for name in taken)
             kept.update(taken)

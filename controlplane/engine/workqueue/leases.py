@@ -110,7 +110,8 @@ def _update(row: Reconciled, changes: str, condition: str, **values: Any) -> boo
 
 
 def _adapted(**values: Any) -> dict[str, Any]:
+    adapt = connection.ops.adapt_datetimefield_value
     return {
-        name: connection.ops.adapt_datetimefield_value(value) if isinstance(value, datetime) else value
+        name: adapt(value) if isinstance(value, datetime) else value
         for name, value in (values | {"now": timezone.now()}).items()
     }

@@ -70,7 +70,8 @@ def reconcile(fan_out: FanOut, context: ReconcileContext) -> Result:
     # The rows are loaded before the source is read. The docstring of `operations` says why the order matters.
     store = MirrorStore(fan_out, context, scope.namespaces)
     of_workloads = workloads.watches_for(fan_out, (row.policy for row in policies))
-    context.watch(_watches(fan_out, store) + of_workloads)
+    taken = _taken_names(store)
+    context.watch(_watches(fan_out, taken) + of_workloads)
     snapshot = read_for_fan_out(context.cluster(), fan_out)
     if (
         snapshot.desired.mode is Mode.MIRROR
@@ -96,7 +97,8 @@ def reconcile(fan_out: FanOut, context: ReconcileContext) -> Result:
     except Unreachable as error:
         cluster.record_failure(error)
         result = Again(cluster.retry_at or _CATCH_UP)
-    context.watch(_watches(fan_out, store) + of_workloads)
+    if taken != (taken := _taken_names(store)):
+        context.watch(_watches(fan_out, taken) + of_workloads)
     permits.after_writes(store.records.values())
     accounts.after_fan_out(fan_out)
     if context.concurrency > 1 and result == Done() and status.stays_synced(source, snapshot.digest, store.records):
@@ -267,8 +269,11 @@ def _reserved(fan_out: FanOut, store: MirrorStore) -> dict[ObjectKey, ObjectKey]
     return {ObjectKey(*row[:2]): ObjectKey(*row[2:]) for row in rows}
 
 
-def _watches(fan_out: FanOut, store: MirrorStore) -> list[Watch]:
+def _taken_names(store: MirrorStore) -> set[str]:
+    return {record.name for record in store.records.values() if record.occupant in OTHERS}
+
+
+def _watches(fan_out: FanOut, taken: set[str]) -> list[Watch]:
     kind, cluster = fan_out.source.kind.served, fan_out.cluster_id
-    taken = {record.name for record in store.records.values() if record.occupant in OTHERS}
     by_name = [MirrorEvents.on(cluster, Scope(kind, name=name)) for name in taken]
     return [*SourceEvents.of_kind(kind), MirrorEvents.by_label(kind, cluster), *by_name]
