@@ -14,7 +14,7 @@ from controlplane.engine.workqueue.runner import runner
 from controlplane.threads import use_batch_scheduling
 
 _sweeping = threading.Lock()
-# Most rows of a burst only join a queue. If all their threads looked them up at once, each would open a database session.
+# Most rows of a burst only join a queue. If all their threads looked them up at once, each would open a session.
 _admitting = threading.Semaphore(2)
 _expiry = leases.ExpiryWatch()
 

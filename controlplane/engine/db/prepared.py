@@ -62,7 +62,7 @@ def _runnable(template: QuerySet[Any, T]) -> Callable[[list[Any]], list[T]]:
     sql, parameters = compiler.as_sql()
     converters = compiler.get_converters([column[0] for column in compiler.select])
     build = _builder(template, compiler)
-    # For SQLite, Django rewrites named parameters ten times as fast as positional ones. SQLite binds many of them slowly.
+    # For SQLite, Django rewrites named parameters much faster than positional ones, but many of them bind slowly.
     names = [f"p{number}" for number in range(len(parameters))] if len(parameters) <= _MOST_NAMED else []
     sql = sql.replace("%%", "%%%%") % tuple(f"%({name})s" for name in names) if names else sql
 
