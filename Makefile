@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIND ?= 127.0.0.1:8000
 SEED ?= $(shell date +%s)
 ROUNDS ?= 20
-BENCH ?= fan_out growth burst restart options consumers pull_secrets rotation fleet diff watches simulation console documents
+BENCH ?= fan_out growth sources burst restart options consumers pull_secrets rotation fleet diff watches simulation console documents
 DEV := .venv/bin
 # Loading the settings creates a data folder, and checks must not touch the user's.
 SCRATCH := MIRRORPLANE_DATA_DIR=build/data

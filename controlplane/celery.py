@@ -9,6 +9,7 @@ from django.conf import settings
 from kombu.transport import memory
 
 RECONCILE = "mirrorplane.reconcile"
+RECONCILE_MANY = "mirrorplane.reconcile_many"
 SWEEP = "mirrorplane.sweep"
 RESYNC = "mirrorplane.resync"
 RESYNC_SLICE = "mirrorplane.resync_slice"

@@ -2,10 +2,10 @@
 
 import contextlib
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain, zip_longest
 
-from controlplane.celery import RECONCILE, RESYNC, RESYNC_SLICE, SWEEP, app
+from controlplane.celery import RECONCILE, RECONCILE_MANY, RESYNC, RESYNC_SLICE, SWEEP, app
 from controlplane.engine.db import outages, pool
 from controlplane.engine.registry import registry
 from controlplane.engine.workqueue import leases, queue
@@ -21,11 +21,14 @@ _expiry = leases.ExpiryWatch()
 
 @app.task(name=RECONCILE)
 def reconcile(key: str) -> None:
-    use_batch_scheduling()
-    with contextlib.ExitStack() as admission:
-        admission.enter_context(_admitting)
-        with _database():
-            runner.work(key, on_admitted=admission.close)
+    with _admission() as on_admitted:
+        runner.work(key, on_admitted)
+
+
+@app.task(name=RECONCILE_MANY)
+def reconcile_many(*keys: str) -> None:
+    with _admission() as on_admitted:
+        runner.work_on_many(keys, on_admitted)
 
 
 @app.task(name=SWEEP)
@@ -58,6 +61,16 @@ def resync_slice(number: int, of: int) -> None:
     with _database():
         for hook in registry.on_resync_slice:
             hook(Slice(number, of))
+
+
+@contextlib.contextmanager
+def _admission() -> Iterator[Callable[[], None]]:
+    """Wait for a turn to look rows up. The turn ends with the block, or when the yielded function is called."""
+    use_batch_scheduling()
+    with contextlib.ExitStack() as turn:
+        turn.enter_context(_admitting)
+        with _database():
+            yield turn.close
 
 
 @contextlib.contextmanager

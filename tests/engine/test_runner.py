@@ -257,3 +257,13 @@ def test_a_row_that_is_deleted_under_its_reconcile_is_no_failure(sample, reconci
     reconciling(reconcile)
     mark_due(sample)
     assert Runner().run(sample.key) == Done()
+
+
+def test_of_a_burst_only_the_rows_that_may_find_a_slot_get_a_message_and_the_others_still_run(notified, reconciling):
+    seen, rows = [], due(20)
+    reconciling(lambda row, _: seen.append(row.key) or Done(), limits=lambda _: [ConcurrencyLimit("one", 3)])
+    keys = [row.key for row in rows]
+
+    Runner().work_on_many(keys)
+
+    assert (notified, seen) == (keys[:3], keys[3:])

@@ -12,13 +12,12 @@ from mirrors.controllers.fanout.snapshot import read_source
 from mirrors.controllers.fanout.store import records_of
 from mirrors.models import FanOut
 from mirrors.preview.cluster import ClusterSimulation
-from tests.mirrors.test_fanout import bare, stage  # noqa: F401
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
 
 @pytest.mark.parametrize(("departure", "change"), [("", "keep"), ("clean", "delete"), ("keep", "unmark")])
-def test_a_cluster_that_would_be_deleted_would_lose_its_mirrors_or_their_marks(stage, departure, change):  # noqa: F811
+def test_a_cluster_that_would_be_deleted_would_lose_its_mirrors_or_their_marks(stage, departure, change):
     snapshot = read_source(verified_hub(), SECRET, stage.source.object_key, stage.source.stored)
     cluster = Cluster(name="hub", departure=departure)
     plan_input = PlanInput(snapshot, cluster, stored_namespaces(cluster), policies(), {})

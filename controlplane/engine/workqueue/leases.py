@@ -33,7 +33,10 @@ def peek(model: type[R], pk: int) -> R | None:
 
 @functools.cache
 def _unleased(model: type[R]) -> Callable[[int], list[R]]:
-    return prepared(lambda pk: model._default_manager.filter(pk=pk, lease_until=None).order_by())
+    """Only what is needed to queue the row. Any other column is fetched when it is used."""
+    relations = [field.name for field in model._meta.fields if field.is_relation]
+    rows = model._default_manager.only("due_at", "background", "lease", *relations).order_by()
+    return prepared(lambda pk: rows.filter(pk=pk, lease_until=None))
 
 
 def acquire(row: Reconciled) -> str | None:

@@ -36,6 +36,11 @@ class ConcurrencyLimiter:
             self._running.update(limits)
             return True
 
+    def queue(self, key: str, limit: ConcurrencyLimit, *, is_long: bool) -> None:
+        """Queue a row for a limit that may not be full yet. The caller must ask for `turns` afterwards."""
+        with self._lock:
+            self._waiting.setdefault((limit, is_long), OrderedDict())[key] = None
+
     def leave(self, limits: Sequence[ConcurrencyLimit]) -> None:
         with self._lock:
             self._running -= Counter(limits)

@@ -11,7 +11,7 @@ from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 from kombu.exceptions import OperationalError
 
-from controlplane.celery import RECONCILE, app
+from controlplane.celery import RECONCILE, RECONCILE_MANY, app
 from controlplane.engine.db import outages
 from controlplane.engine.models import Reconciled
 
@@ -21,6 +21,8 @@ SWEEP_AGAIN_AFTER = timedelta(seconds=10)
 # The most rows of one model that one sweep announces. Messages about a long backlog would otherwise swamp the workers.
 MOST_SWEPT = 200
 _MOST_IN_FOREGROUND = 50
+# Most rows of a burst only join a queue, which is not worth a message each.
+_MOST_SINGLE_MESSAGES, _KEYS_PER_MESSAGE = 16, 100
 # SQLite searches an index for a comparison with this, whereas IS NOT NULL may scan the table.
 ANY_TIME = datetime(1, 1, 2, tzinfo=UTC)
 
@@ -86,9 +88,11 @@ def set_times(model: type[Reconciled], column: str, times: Mapping[int, datetime
 
 def notify_workers(keys: Iterable[str]) -> None:
     """Tell workers to look at rows. If the broker is down, a later sweep tells them."""
+    listed = list(keys)
+    task, size = (RECONCILE_MANY, _KEYS_PER_MESSAGE) if len(listed) > _MOST_SINGLE_MESSAGES else (RECONCILE, 1)
     try:
-        for key in keys:
-            app.send_task(RECONCILE, [key], ignore_result=True, retry=False)
+        for batch in in_batches(listed, size):
+            app.send_task(task, batch, ignore_result=True, retry=False)
     except OperationalError as error:
         outages.broker.failed(error)
 

@@ -1,9 +1,10 @@
 """Running one reconcile, from taking the row's lease to storing its next due time."""
 
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterable
 from datetime import timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 import structlog
 from django.db import connection
@@ -28,6 +29,13 @@ _RETRY_IN_OUTAGE = timedelta(seconds=10)
 log = structlog.get_logger()
 
 
+class _DueRow(NamedTuple):
+    reconciler: Reconciler[Any]
+    row: Any
+    # `ReconcileContext.move_to` may change this list.
+    limits: list[ConcurrencyLimit]
+
+
 class Runner:
     """Each worker process has one Runner, which its threads share."""
 
@@ -48,11 +56,21 @@ class Runner:
         The first of those runs on this thread, because a message about it might go to another process.
         `on_admitted` is called whenever a row has got its slots, and is about to be reconciled.
         """
-        keys = [key]
-        while keys:
-            queue.notify_workers(keys[1:])
-            self.run(keys[0], on_admitted)
-            keys = self._limiter.turns()
+        self._take_turns([key], on_admitted)
+
+    def work_on_many(self, keys: Iterable[str], on_admitted: Callable[[], None] = lambda: None) -> None:
+        """Send a message for each row that may find a free slot, and queue the others here."""
+        sent, counts = [], Counter[ConcurrencyLimit]()
+        for key in keys:
+            if found := self._peek(key):
+                if full := next((limit for limit in found.limits if counts[limit] >= limit.width), None):
+                    self._limiter.queue(key, full, is_long=key in self._long)
+                else:
+                    counts.update(found.limits)
+                    sent.append(key)
+        for key in sent:
+            queue.notify_workers([key])
+        self._take_turns(self._limiter.turns(), on_admitted)
 
     def work_in_background(self, keys: Iterable[str]) -> None:
         """Reconcile background rows between other work. This may take long, and the next call's keys replace these."""
@@ -63,14 +81,9 @@ class Runner:
 
     def run(self, key: str, on_admitted: Callable[[], None] = lambda: None) -> Result | None:
         """Reconcile the row that has this key. Returns None if the row isn't due, is leased, or has to queue."""
-        label, _, pk = key.partition(":")
-        # During an upgrade, a message may name a model that only the newer processes know.
-        if self._closing or self._limiter.is_queued(key) or not (reconciler := registry.reconcilers.get(label)):
+        if not (found := self._peek(key)):
             return None
-        if not (waiting := leases.peek(reconciler.model, int(pk))):
-            return None
-        # `ReconcileContext.move_to` may change this list.
-        limits = [*reconciler.limits(waiting)] if reconciler.limits else [ConcurrencyLimit(label, _DEFAULT_WIDTH)]
+        reconciler, waiting, limits = found
         if not self._limiter.enter(key, limits, is_long=key in self._long, queues=not waiting.background):
             return None
         try:
@@ -108,6 +121,22 @@ class Runner:
             context.hand_back()
         with self._changed:  # Give those reconciles a moment to notice, and to end their child processes.
             self._changed.wait_for(lambda: not self._contexts, min(seconds, 2))
+
+    def _take_turns(self, keys: list[str], on_admitted: Callable[[], None]) -> None:
+        while keys:
+            queue.notify_workers(keys[1:])
+            self.run(keys[0], on_admitted)
+            keys = self._limiter.turns()
+
+    def _peek(self, key: str) -> _DueRow | None:
+        label, _, pk = key.partition(":")
+        # During an upgrade, a message may name a model that only the newer processes know.
+        if self._closing or self._limiter.is_queued(key) or not (reconciler := registry.reconcilers.get(label)):
+            return None
+        if not (row := leases.peek(reconciler.model, int(pk))):
+            return None
+        limits = [*reconciler.limits(row)] if reconciler.limits else [ConcurrencyLimit(label, _DEFAULT_WIDTH)]
+        return _DueRow(reconciler, row, limits)
 
     def _running(self) -> list[ReconcileContext]:
         with self._changed:
