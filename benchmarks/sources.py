@@ -82,10 +82,10 @@ def main():
         new_namespaces(hub)
         for count in (250, 1000):
             large_apply(hub, plane, count)
-    with rig.scratch() as folder, rig.hub_with(folder, ["only"]) as hub:
-        with Plane(hub, folder, resync_period=f"{RESYNC_SECONDS}s"):
-            add_sources(hub, ["single"], "only")
-            resyncs(hub)
+    period = f"{RESYNC_SECONDS}s"
+    with rig.scratch() as folder, rig.hub_with(folder, ["only"]) as hub, Plane(hub, folder, resync_period=period):
+        add_sources(hub, ["single"], "only")
+        resyncs(hub)
 
 
 if __name__ == "__main__":

@@ -101,6 +101,10 @@ def measure(fleet, versions):
     each = f"{(fleet.usage()[1] - empty) * 1024 / count:.0f} KiB, {seeds.sockets.value / count:.1f} connections"
     print(f"for each seed: {each}")
     fleet.change("one change", partial(fleet.edit, "b"))
+
+
+def outage(fleet):
+    seeds, count = fleet.seeds, fleet.count
     with fleet.timing("all go away, until that is known"):
         seeds.go_away()
         fleet.until(_SEEDS + "synced", 0)
@@ -125,10 +129,10 @@ def lose_a_watcher(fleet):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[875, 3500])
-    parser.add_argument("--layouts", nargs="+", default=["serve", "apart"], help="`apart` has two watchers")
+    parser.add_argument("--serve", type=int, nargs="*", default=[875, 3500], help="numbers of seeds for `serve`")
+    parser.add_argument("--apart", type=int, nargs="*", default=[3500], help="the same, for two watchers and a worker")
     options = parser.parse_args()
-    for layout, count in ((layout, count) for layout in options.layouts for count in options.seeds):
+    for layout, count in ((layout, count) for layout, counts in vars(options).items() for count in counts):
         print(f"-- {count} simulated seeds, {layout}")
         with (
             rig.scratch() as folder,
@@ -140,8 +144,7 @@ def main():
                 plane.start("web", "watch", "watch-2", "worker", "beat")
             fleet = Fleet(plane, plane.processes if layout == "apart" else {"serve": plane.process}, seeds, count)
             measure(fleet, write_credentials(hub, seeds, rig.teams(count, "seed")))
-            if layout == "apart":
-                lose_a_watcher(fleet)
+            (outage if layout == "serve" else lose_a_watcher)(fleet)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Listing and watching objects' metadata, and recovering from expired versions, restarts and dead connections."""
 
+from controlplane.kube.rate_limit import RateLimiter
 import random
 import threading
 import time
@@ -33,6 +34,8 @@ _LONGEST_WAIT_WHEN_REFUSED = 20.0
 # A watch that backs off waits for this part of its outage so far, and so is never late by more than that.
 _PART_OF_OUTAGE = 1 / 3
 _LONGEST_BACKOFF = 60.0
+# For all such watches of a process. When a whole fleet goes, its retries would leave no time to record that it has gone.
+_retries = RateLimiter(100)
 
 log = structlog.get_logger()
 Extractor = Callable[[Kind, Object], Any]
@@ -144,7 +147,8 @@ class ListWatcher(threading.Thread):
             self._stopped.wait(least)
             # Each list wakes the cluster's other watches. Two that break just after listing would keep each other busy.
             ends_wait = self._woken if listed_at is None else self._stopped
-            ends_wait.wait(max(0, wait * random.uniform(0.5, 1) - least))
+            if not ends_wait.wait(max(0, wait * random.uniform(0.5, 1) - least)) and self._backs_off:
+                ends_wait.wait(_retries.reserve())
             self._woken.clear()
 
     def _list_and_watch(self) -> None:
