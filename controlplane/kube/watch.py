@@ -1,6 +1,5 @@
 """Listing and watching objects' metadata, and recovering from expired versions, restarts and dead connections."""
 
-from controlplane.kube.rate_limit import RateLimiter
 import random
 import threading
 import time
@@ -24,6 +23,7 @@ from controlplane.kube.objects import (
     labels_of,
     version_of,
 )
+from controlplane.kube.rate_limit import RateLimiter
 from controlplane.threads import use_batch_scheduling
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
@@ -34,7 +34,7 @@ _LONGEST_WAIT_WHEN_REFUSED = 20.0
 # A watch that backs off waits for this part of its outage so far, and so is never late by more than that.
 _PART_OF_OUTAGE = 1 / 3
 _LONGEST_BACKOFF = 60.0
-# For all such watches of a process. When a whole fleet goes, its retries would leave no time to record that it has gone.
+# Shared by all such watches. When a whole fleet goes, its retries would leave no time to record that it has gone.
 _retries = RateLimiter(100)
 
 log = structlog.get_logger()
