@@ -1,8 +1,8 @@
 from collections.abc import Mapping
-from functools import cached_property
 
 from django.db import models, transaction
 from django.utils import timezone
+from django.utils.functional import cached_property
 
 from controlplane.clusters.models import Cluster, DeletionPolicy
 from controlplane.console.models import Document

@@ -1,13 +1,13 @@
 import hashlib
 import secrets
 from datetime import timedelta
-from functools import cached_property
 
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.contrib.auth.validators import UnicodeUsernameValidator
 from django.db import models
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
+from django.utils.functional import cached_property
 
 from controlplane.engine.models import Row
 from controlplane.schema.teams import TeamFields, TeamSpec

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Generic, TypeVar
+
+from django.utils.functional import cached_property
 
 from controlplane.actions import Action, Conflict, Expectation, NothingToDo
 from controlplane.delivery.consequences import RolloutConsequences

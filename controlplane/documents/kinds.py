@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, ClassVar, Generic, TypeVar
 
 from django.db.models import Model, QuerySet
+from django.utils.functional import cached_property
 
 from controlplane.clusters.hooks import ClusterChange
 from controlplane.clusters.hooks import Effect as Effect

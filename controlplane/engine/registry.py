@@ -3,11 +3,11 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
-from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 from django.db.models import Model
 from django.db.models.signals import post_delete
+from django.utils.functional import cached_property
 
 from controlplane.engine.db.prepared import prepared
 from controlplane.engine.models import Reconciled

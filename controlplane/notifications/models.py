@@ -1,10 +1,10 @@
 from collections.abc import Sequence
 from dataclasses import fields
 from enum import StrEnum
-from functools import cached_property
 
 from django.db import models
 from django.utils import timezone
+from django.utils.functional import cached_property
 
 from controlplane.console.models import Document
 from controlplane.engine.models import Reconciled, Row

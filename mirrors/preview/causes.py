@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
-from functools import cached_property
 from typing import NamedTuple
+
+from django.utils.functional import cached_property
 
 from controlplane.backoff import breaker_is_open
 from controlplane.clusters.models import Cluster

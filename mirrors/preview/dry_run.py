@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+
+from django.utils.functional import cached_property
 
 from controlplane.clusters.hooks import ClusterChange
 from controlplane.clusters.hub import verified_hub

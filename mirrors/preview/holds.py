@@ -1,10 +1,10 @@
 """Whether the deletions in a dry run would be held."""
 
 from collections.abc import Collection, Iterator, Sequence
-from functools import cached_property
 
 from django.db.models import Q
 from django.utils import timezone
+from django.utils.functional import cached_property
 
 from controlplane.clusters.hooks import ClusterChange
 from controlplane.clusters.models import Cluster

@@ -4,7 +4,8 @@ The credentials pass through this process to the hub. They are in no row, messag
 """
 
 from dataclasses import dataclass, field
-from functools import cached_property
+
+from django.utils.functional import cached_property
 
 from controlplane import audit
 from controlplane.actions import Conflict

@@ -1,8 +1,9 @@
 """What the diff asks of one seed: its capabilities, and whether its API server would accept an object."""
 
 from collections.abc import Collection
-from functools import cached_property
 from typing import NamedTuple
+
+from django.utils.functional import cached_property
 
 from controlplane.kube.client import Client
 from controlplane.kube.discovery import discover

@@ -2,14 +2,18 @@
 
 import base64
 import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from controlplane.documents.errors import Invalid
 from controlplane.documents.object_diffs import DiffOptions
+from controlplane.kube.client import Client
 from controlplane.kube.objects import CONFIG_MAP, NAMESPACE
 from controlplane.names import SYSTEM_NAMESPACE
 from seeds.models import ControllerRegistration, Revision
+from seeds.preview.cluster import SeedCluster
 from tests.seeds import rows
 from tests.seeds.in_process import LIGHT, chart, config_map, definition
 from tests.support import fleet
@@ -229,3 +233,24 @@ def test_seeds_with_the_same_diff_share_it():
     assert "there was no diff within 0 s" in json.dumps(diffs(*documents, seconds=0)[0].notes)
     with pytest.raises(Invalid, match='there is no seed "b22"'):
         diffs(*documents, seed="b22")
+
+
+def test_a_slow_seed_holds_up_no_other_seeds_capabilities(shared_clusters):
+    asked, released, client = threading.Event(), threading.Event(), shared_clusters["seed"].client
+
+    class Slow(Client):
+        def request(self, *arguments, **options):
+            asked.set()
+            released.wait()
+            return super().request(*arguments, **options)
+
+    with ThreadPoolExecutor(2) as threads:
+        try:
+            slow = threads.submit(lambda: SeedCluster("slow", Slow(client.connection)).capabilities)
+            assert asked.wait(60)
+            quick = threads.submit(lambda: SeedCluster("quick", client).capabilities).result(60)
+        finally:
+            released.set()
+
+    assert "apps/v1" in quick.api_versions
+    assert slow.result().kube_version == quick.kube_version

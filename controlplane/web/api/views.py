@@ -1,10 +1,9 @@
 """The endpoints that belong to no app."""
 
-from functools import cached_property
-
 import prometheus_client
 from django.db.models import QuerySet
 from django.http import HttpResponse
+from django.utils.functional import cached_property
 from django_filters import rest_framework as filters
 from drf_spectacular.views import SpectacularAPIView
 from rest_framework import serializers

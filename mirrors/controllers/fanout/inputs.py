@@ -3,9 +3,9 @@
 import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 from django.db.models import QuerySet
+from django.utils.functional import cached_property
 
 from controlplane.clusters.models import Cluster
 from controlplane.engine.db.prepared import prepared

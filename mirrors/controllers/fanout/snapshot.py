@@ -3,9 +3,9 @@
 import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 from django.conf import settings
+from django.utils.functional import cached_property
 
 from controlplane.clusters.hub import hub_uid
 from controlplane.clusters.models import Cluster

@@ -1,8 +1,9 @@
 """The objects of an installation's release: which they are, whether any has drifted, and how healthy they are."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import NamedTuple
+
+from django.utils.functional import cached_property
 
 from controlplane.engine.watching.handlers import Watch
 from controlplane.engine.workqueue.context import ReconcileContext

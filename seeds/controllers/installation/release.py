@@ -2,10 +2,10 @@
 
 import re
 from datetime import datetime
-from functools import cached_property
 
 from django.conf import settings
 from django.utils import timezone
+from django.utils.functional import cached_property
 
 from controlplane.clusters.connections import credentials_of
 from controlplane.engine.db import outages

@@ -1,9 +1,9 @@
 """Creating or updating a mirror: in one request while its row can be trusted, and after a read if not."""
 
-from functools import cached_property
 from http import HTTPStatus
 
 from django.utils import timezone
+from django.utils.functional import cached_property
 
 from controlplane.errors import Problem
 from controlplane.kube.client import MOST_PATCH_OPERATIONS
