@@ -72,7 +72,8 @@ class Connection:
         self.rate_limiter: RateLimiter | None = None
         self._configuration = configuration
         self._read_timeout = read_timeout
-        self._timeout = urllib3.Timeout(connect=_CONNECT_TIMEOUT, read=min(SILENCE, read_timeout))
+        self._silence = min(SILENCE, read_timeout)
+        self._timeout = urllib3.Timeout(connect=_CONNECT_TIMEOUT, read=self._silence)
         self._liveness = Liveness(self._answers, SILENCE)
         self._prefix = urlsplit(self.server).path.rstrip("/")
         self._headers = {"Host": urllib3.util.parse_url(self.server).netloc or "", "User-Agent": FIELD_MANAGER}
@@ -184,11 +185,10 @@ class Connection:
         if (pool := self._pool).certificate != identity.certificate:
             pool = self._pool = Pool(self._configuration, self._tls, identity.certificate)
         authorization = {"Authorization": identity.authorization} if identity.authorization else {}
-        return pool.sockets.urlopen(
-            method,
-            self._prefix + target,
-            body,
-            {**self._headers, **authorization, **headers},
+        request = method, self._prefix + target, body, {**self._headers, **authorization, **headers}
+        reply: urllib3.BaseHTTPResponse | None = None if method == "GET" else pool.reuse(*request, self._silence)
+        return reply or pool.sockets.urlopen(
+            *request,
             retries=_NO_RETRIES,
             redirect=False,
             assert_same_host=False,

@@ -5,6 +5,7 @@ llhttp reads the replies. Connecting, TLS, proxies and the streams of watches ar
 """
 
 import http.client
+import time
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from typing import Any
@@ -56,6 +57,8 @@ class ExchangingConnection(HTTPConnection):
     """To be mixed into one of urllib3's connection classes. Requests must bring their own `Host` header."""
 
     _is_stream = False
+    # When the last reply ended, on the monotonic clock.
+    answered_at = 0.0
 
     def request(  # type: ignore[override]
         self, method: str, url: str, body: bytes | None, headers: Mapping[str, str], **options: Any
@@ -71,7 +74,7 @@ class ExchangingConnection(HTTPConnection):
             raise http.client.HTTPException("a header has a control character")
         if self.sock is None:
             self.connect()
-        self.sock.settimeout(self.timeout)
+        self._apply_timeout()
         # In one piece, which saves each end a system call and a context switch.
         self.sock.sendall("\r\n".join(lines).encode() + b"\r\n\r\n" + (body or b""))
 
@@ -79,7 +82,7 @@ class ExchangingConnection(HTTPConnection):
         if self._is_stream:
             return super().getresponse()
         reply = Reply()
-        self.sock.settimeout(self.timeout)
+        self._apply_timeout()
         try:
             while not reply.is_complete and (received := self._receive()):
                 reply.parser.feed_data(received)
@@ -91,7 +94,12 @@ class ExchangingConnection(HTTPConnection):
             raise http.client.RemoteDisconnected("the server closed the connection before it had answered")
         if not reply.keeps_alive:
             self.close()
+        self.answered_at = time.monotonic()
         return reply
+
+    def _apply_timeout(self) -> None:
+        if self.sock.gettimeout() != self.timeout:  # Setting it hands the GIL to another thread.
+            self.sock.settimeout(self.timeout)
 
     def _receive(self) -> bytes:
         while True:

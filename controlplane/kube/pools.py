@@ -2,13 +2,19 @@
 
 import copy
 import functools
+import http.client
+import queue
+import re
 import socket
 import ssl
+import time
+from collections.abc import Mapping
 from typing import Any
 
 import urllib3
 from kubernetes.client import Configuration
 from kubernetes.client.rest import RESTClientObject
+from urllib3.exceptions import ProtocolError, ReadTimeoutError
 from urllib3.util import create_urllib3_context
 
 from controlplane.kube.exchange import ExchangingConnection
@@ -16,6 +22,10 @@ from controlplane.kube.identity import use_certificate
 from controlplane.kube.proxy import Proxy
 
 _MOST_IDLE = 80
+_JUST_NOW_SECONDS = 0.1
+# A body of this size fits into an idle socket's buffer, so sending it takes no time.
+_SMALL_BODY = 16_384
+_NEEDS_NO_ESCAPES = re.compile(r"[\w/.?=&-]+", re.ASCII)
 # A dead connection ends after 30 s, whether it is idle or its request was never acknowledged.
 _KEEPALIVE = {"TCP_KEEPIDLE": 15, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3, "TCP_USER_TIMEOUT": 30_000}
 _SOCKET_OPTIONS = [
@@ -50,6 +60,34 @@ class Pool:
         sockets = self._manager.connection_from_url(self._server)
         sockets.ConnectionCls = _adapted(type(sockets).ConnectionCls)
         self.sockets = sockets
+
+    def reuse(self, method: str, url: str, body: bytes | None, headers: Mapping[str, str], seconds: float) -> Any:
+        """Send a simple request on a socket that has just answered, and return the reply. None if that can't be done.
+
+        This leaves out urllib3's work for each request, which is a tenth of a fan-out's processor time.
+        """
+        sockets, idle = self.sockets, self.sockets.pool
+        if self.proxy or idle is None or len(body or b"") > _SMALL_BODY or not _NEEDS_NO_ESCAPES.fullmatch(url):
+            return None
+        try:
+            connection = idle.get(block=False)
+        except queue.Empty:
+            return None
+        try:
+            if not (connection and connection.sock and time.monotonic() - connection.answered_at < _JUST_NOW_SECONDS):
+                return None
+            connection.timeout = seconds
+            connection.request(method, url, body, headers, preload_content=True)
+            return connection.getresponse()
+        except BaseException as error:
+            connection.close()
+            if isinstance(error, TimeoutError):
+                raise ReadTimeoutError(sockets, url, "the read timed out") from error
+            if isinstance(error, OSError | http.client.HTTPException):
+                raise ProtocolError("Connection aborted.", error) from error
+            raise
+        finally:
+            sockets._put_conn(connection)
 
 
 @functools.cache

@@ -36,6 +36,8 @@ _PART_OF_OUTAGE = 1 / 3
 _LONGEST_BACKOFF = 60.0
 # Shared by all such watches. When a whole fleet goes, its retries would leave no time to record that it has gone.
 _retries = RateLimiter(100)
+# This many events within a second are a burst.
+_BURST = 20
 
 log = structlog.get_logger()
 Extractor = Callable[[Kind, Object], Any]
@@ -85,7 +87,8 @@ class ListWatcher(threading.Thread):
     """Lists a scope, then watches it. `timeout` is how many seconds the server keeps each watch open.
 
     Only metadata is asked for, unless there is an `extract` for whole objects. One that `backs_off` tries less and less
-    often during a long outage, so that a fleet's dead clusters cost little.
+    often during a long outage, so that a fleet's dead clusters cost little. In each second of a burst, reading pauses
+    for `burst_pause` seconds: events that have piled up cost less to read than the same events one by one.
     """
 
     def __init__(
@@ -97,6 +100,7 @@ class ListWatcher(threading.Thread):
         extract: Extractor | None = None,
         *,
         backs_off: bool = False,
+        burst_pause: float = 0,
     ) -> None:
         super().__init__(name=f"watch {scope}", daemon=True)
         self._connect = connect
@@ -105,6 +109,7 @@ class ListWatcher(threading.Thread):
         self._extract = extract
         self._timeout = max(1, round(timeout))
         self._backs_off = backs_off
+        self._burst_pause = burst_pause
         self._listed_at: float | None = None
         self._stopped = threading.Event()
         self._woken = threading.Event()
@@ -185,6 +190,7 @@ class ListWatcher(threading.Thread):
         return stream
 
     def _deliver(self, stream: Stream, version: str) -> str:
+        count, counted_since = 0, time.monotonic()
         for event in stream:
             item = event["object"]
             if event["type"] == "ERROR":
@@ -192,6 +198,10 @@ class ListWatcher(threading.Thread):
             version = version_of(item)
             if event["type"] != "BOOKMARK":
                 self._listener.on_event(self._event(item, gone=event["type"] == "DELETED"))
+            if (now := time.monotonic()) - counted_since > 1:
+                count, counted_since = 0, now
+            if (count := count + 1) == _BURST:
+                self._stopped.wait(self._burst_pause)
         return version
 
     def _event(self, item: Object, *, gone: bool = False) -> WatchEvent:

@@ -106,6 +106,7 @@ class MirrorEvents(_KindSubscription):
 
     name = "mirrors"
     linger = 0.4
+    burst_pause = 0.5
 
     @classmethod
     def by_label(cls, kind: kube.Kind, cluster: str = HUB) -> Watch:

@@ -36,11 +36,11 @@ class Recorder:
 def start_watch(client, namespace):
     watchers = []
 
-    def start(timeout=300, selector=""):
+    def start(timeout=300, selector="", **options):
         recorder = Recorder()
         scope = Scope(SECRET, namespace, selector=selector)
         watchers.append(
-            ListWatcher(lambda: recorder.may_connect.wait() and client.connection, scope, recorder, timeout)
+            ListWatcher(lambda: recorder.may_connect.wait() and client.connection, scope, recorder, timeout, **options)
         )
         watchers[-1].start()
         eventually(lambda: recorder.lists)
@@ -63,6 +63,17 @@ def test_a_watch_reports_what_exists_and_then_each_change(hub, namespace, start_
 
     eventually(lambda: recorder.seen == [("old", False), ("new", False), ("old", True), ("new", True)])
     assert recorder.lists == [{"old"}]
+
+
+def test_a_burst_is_paused_and_then_arrives_whole_and_in_order(hub, namespace, start_watch, monkeypatch):
+    monkeypatch.setattr("controlplane.kube.watch._BURST", 1)
+    paused, brief = start_watch(burst_pause=600), start_watch(burst_pause=0.1)
+
+    for number in range(30):
+        hub.secret(namespace, f"s{number}", {})
+
+    eventually(lambda: brief.seen == [(f"s{number}", False) for number in range(30)])
+    assert paused.seen == [("s0", False)]
 
 
 def test_kubectls_copy_of_a_secret_is_dropped_on_arrival(hub, namespace, start_watch):

@@ -104,7 +104,15 @@ class WatchGroup:
         listener.on_recovery = partial(self.retry, watch.cluster)
         timeout = min(settings.WATCH_TIMEOUT, subscription.renewal).total_seconds()
         connect = partial(_connect, watch.cluster)
-        list_watcher = ListWatcher(connect, watch.scope, listener, timeout, subscription.extractor(), backs_off=is_seed)
+        list_watcher = ListWatcher(
+            connect,
+            watch.scope,
+            listener,
+            timeout,
+            subscription.extractor(),
+            backs_off=is_seed,
+            burst_pause=subscription.burst_pause,
+        )
         list_watcher.start()
         return list_watcher, listener
 

@@ -58,6 +58,8 @@ class Subscription:
     name: ClassVar[str]
     # While changes keep coming, the pause between calls of `changed` grows to this many seconds.
     linger: ClassVar[float] = 0.02
+    # How many seconds its watches stop reading in each second of a burst, to leave the processor to the writers.
+    burst_pause: ClassVar[float] = 0
     # Watched on the hub from the start. Other watches are rows, written by `ReconcileContext.watch`.
     always: ClassVar[tuple[Scope, ...]] = ()
     # If shorter than WATCH_TIMEOUT, how often its watches are renewed. A server that hangs is noticed only then.

@@ -51,6 +51,8 @@ class OperationContext:
     retry_delays: list[float] = field(default_factory=list)
     # The mirrors that this reconcile has deleted, for the audit log.
     deleted: list[ObjectKey] = field(default_factory=list)
+    # For the digest of each content, the digest of its data. Most mirrors share their content.
+    data_digests: dict[str, str] = field(default_factory=dict)
 
 
 class Operation:

@@ -37,9 +37,12 @@ class Write(Operation):
         except TransformError as failure:
             raise OperationFailed(str(failure), MirrorReason.TRANSFORM_FAILED) from None
 
-    @cached_property
+    @property
     def data_digest(self) -> str:
-        return restarts.data_digest(self.context.snapshot.hub, self.content.payload)
+        known, content = self.context.data_digests, self.content
+        if content.digest not in known:
+            known[content.digest] = restarts.data_digest(self.context.snapshot.hub, content.payload)
+        return known[content.digest]
 
     @property
     def restarts_consumers(self) -> bool:
