@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 from typing import Any
 
+import orjson
 from django.db import connection
 
 from controlplane.engine.db.prepared import prepared
@@ -15,12 +16,15 @@ from mirrors.rules.records import Record
 _TIMES = [Record._fields.index(name) for name in ("retry_at", "repairs_until", "written_at", "changed_at")]
 # The key, and the columns that the watcher and the rollout write.
 _NOT_UPDATED = ("namespace", "name", "doubts", "assigned")
-# The ORM's bulk upsert spends most of its time compiling each value of each row. This SQL suits both databases.
+_TABLE, _WRITTEN = Mirror._meta.db_table, (*Record._fields, "fan_out_id")
+# The ORM's bulk upsert spends most of its time compiling each value of each row.
 _UPSERT = (
-    f"INSERT INTO {Mirror._meta.db_table} ({', '.join(Record._fields)}, fan_out_id) "
-    f"VALUES ({', '.join(['%s'] * (len(Record._fields) + 1))}) ON CONFLICT (fan_out_id, namespace, name) DO UPDATE SET "
+    f"INSERT INTO {_TABLE} ({', '.join(_WRITTEN)}) {{rows}} ON CONFLICT (fan_out_id, namespace, name) DO UPDATE SET "
     + ", ".join(f"{name} = excluded.{name}" for name in Record._fields if name not in _NOT_UPDATED)
 )
+_UPSERT_ONE = _UPSERT.format(rows=f"VALUES ({', '.join(['%s'] * len(_WRITTEN))})")
+# PostgreSQL would parse and plan the statement anew for each row, so it gets all the rows as one JSON array.
+_UPSERT_ALL = _UPSERT.format(rows=f"SELECT {', '.join(_WRITTEN)} FROM json_populate_recordset(NULL::{_TABLE}, %s)")
 _COLUMNS = Mirror.objects.order_by().values_list(*Record._fields)
 _all_rows = prepared(lambda fan_out: _COLUMNS.filter(fan_out=fan_out))
 _rows_in = prepared(lambda fan_out, namespaces: _COLUMNS.filter(fan_out=fan_out, namespace__in=namespaces))
@@ -43,17 +47,17 @@ class MirrorStore:
 
     def save(self, results: Iterable[tuple[ObjectKey, Record | None]]) -> None:
         """Store each record, or delete the row for None. Raises `LeaseLost` unless this worker holds the lease."""
-        kept, forgotten = [], dict[str, list[str]]()
+        kept, forgotten = dict[ObjectKey, list[Any]](), dict[str, list[str]]()
         for key, record in results:
             if record:
                 self.records[key] = record
-                kept.append(self._row(record))
+                kept[key] = self._row(record)
             else:
                 self.records.pop(key, None)
                 forgotten.setdefault(key.name, []).append(key.namespace)
         if kept or forgotten:
-            with self._context.writing(), connection.cursor() as cursor:
-                cursor.executemany(_UPSERT, kept)
+            with self._context.writing():
+                _upsert(list(kept.values()))
                 for name, namespaces in forgotten.items():
                     for batch in in_batches(namespaces):
                         self._fan_out.mirrors.filter(name=name, namespace__in=batch).delete()
@@ -64,3 +68,13 @@ class MirrorStore:
         for index in _TIMES:
             row[index] = row[index] and connection.ops.adapt_datetimefield_value(row[index])
         return [*row, self._fan_out.pk]
+
+
+def _upsert(rows: list[list[Any]]) -> None:
+    with connection.cursor() as cursor:
+        if connection.vendor == "postgresql" and rows:
+            cursor.execute(
+                _UPSERT_ALL, [orjson.dumps([dict(zip(_WRITTEN, row, strict=True)) for row in rows]).decode()]
+            )
+        else:
+            cursor.executemany(_UPSERT_ONE, rows)
