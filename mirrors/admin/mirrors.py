@@ -71,7 +71,7 @@ class MirrorAdmin(MirrorSearch, RowAdmin[Mirror]):
         if row.failures:
             facts |= {"Failures in a row": row.failures, "Next try": cells.when(row.retry_at)}
             facts |= {"Breaker": cells.badge("open")} if breaker_is_open(row.failures) else {}
-        return [Facts("Mirror", facts), *consumers_panels(row.fan_out.source, pk=row.pk)]
+        return [Facts("Mirror", facts), *consumers_panels(row.fan_out.source, row)]
 
 
 @admin.register(Kind)

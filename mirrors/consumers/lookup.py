@@ -86,7 +86,8 @@ def usage_of(source: Source, *, for_page: bool = False, **filters: object) -> Us
     clusters = dict(source.fan_outs.values_list("pk", "cluster"))
     mirrors = {
         Location(clusters[row.fan_out_id], ObjectKey(row.namespace, row.name)): row
-        for row in rows.filter(fan_out__in=clusters)
+        for row in rows
+        if row.fan_out_id in clusters
     }
     return ConsumerLookup(for_page=for_page).usage(source.kind.served, mirrors)
 
