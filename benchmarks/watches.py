@@ -130,7 +130,7 @@ def lose_a_watcher(fleet):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--serve", type=int, nargs="*", default=[875, 3500], help="numbers of seeds for `serve`")
-    parser.add_argument("--apart", type=int, nargs="*", default=[3500], help="the same, for two watchers and a worker")
+    parser.add_argument("--apart", type=int, nargs="*", default=[1750, 3500], help="the same, for two watchers")
     options = parser.parse_args()
     for layout, count in ((layout, count) for layout, counts in vars(options).items() for count in counts):
         print(f"-- {count} simulated seeds, {layout}")
