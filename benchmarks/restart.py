@@ -1,4 +1,4 @@
-"""Many sources across many namespaces: memory, pages, one more namespace, and a restart."""
+"""Many sources across many namespaces: memory, pages and a restart."""
 
 import argparse
 from functools import partial
@@ -54,9 +54,6 @@ def main():
         assert plane.token  # Issuing the token runs a command, which must not count towards a request's time.
         for route in LISTS:
             print(f"{route}: {spread((seconds_of(plane.api, 'GET', route) * 1000 for _ in range(5)), 0)} ms")
-        with Stopwatch(hub) as stopwatch:
-            late = [stopwatch.time(partial(hub.namespaces, name), len(sources)) for name in rig.teams(3, "team-new")]
-        print(f"one more namespace gets all its mirrors in {spread(late)} s")
         restarts(hub, plane, options.rounds)
 
 
