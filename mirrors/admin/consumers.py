@@ -30,8 +30,9 @@ def consumers_panels(source: Source, mirror: Mirror | None = None) -> list[Panel
     usage = usage_of(source, for_page=True, **filters)
     consumers = sorted(usage.consumers, key=lambda consumer: consumer.current is not False)
     unknown = [_unknown(each.cluster, ", ".join(each.kinds), each.reason) for each in usage.unknown[:_MOST_SHOWN]]
-    if left_out := len(fan_outs[_MOST_CLUSTERS:]):
-        why = f"this page asks {_MOST_CLUSTERS} clusters; a mirror's own page lists its consumers"
+    unnamed = {each.cluster for each in usage.unknown} - {each.cluster for each in usage.unknown[:_MOST_SHOWN]}
+    if left_out := len(fan_outs[_MOST_CLUSTERS:]) + len(unnamed):
+        why = "too many clusters for this page; a mirror's own page lists its consumers"
         unknown.append(_unknown(f"the rest of its clusters ({left_out:,})", "any", why))
     return [
         Table(

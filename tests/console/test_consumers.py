@@ -21,3 +21,5 @@ def test_a_sources_page_asks_few_clusters_and_owns_up_to_the_rest(monkeypatch):
 
     assert asked() == ["Others on a", "Others on hub", "Others on the rest of its clusters (2)"]
     assert asked(Mirror.objects.get(fan_out__cluster="c")) == ["Others on c"]
+    monkeypatch.setattr("mirrors.admin.consumers._MOST_SHOWN", 1)
+    assert asked() == ["Others on a", "Others on the rest of its clusters (3)"]
