@@ -6,26 +6,26 @@ are used.
 
 import contextlib
 import contextvars
-import socket
 import ssl
 import time
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
+from typing import cast
 from urllib.parse import urlencode, urlsplit
 
 import orjson
 import urllib3
 from kubernetes.client import Configuration
 from urllib3 import exceptions as transport
-from urllib3.util.ssltransport import SSLTransport
 
 from controlplane.kube.errors import ApiError, Cause, Unreachable
-from controlplane.kube.exchange import keep_waiting
+from controlplane.kube.exchange import Reply, keep_waiting
 from controlplane.kube.identity import Identity, IdentityCache
 from controlplane.kube.objects import Object
 from controlplane.kube.pools import Pool
 from controlplane.kube.proxy import Proxy
 from controlplane.kube.rate_limit import RateLimiter
+from controlplane.kube.stream import Stream
 from controlplane.kube.waiting import Liveness
 
 JSON = "application/json"
@@ -105,15 +105,14 @@ class Connection:
             )
             return _decoded(reply, path)
 
-    def stream(self, path: str, query: Query, accept: str, silence: float) -> "Stream":
+    def stream(self, path: str, query: Query, accept: str, silence: float) -> Stream:
         """Open a watch. It ends by itself after `silence` seconds without a byte."""
         with self._reaching():
             reply = self._send("GET", f"{path}?{urlencode(query)}", None, {"Accept": accept}, None, None)
             if reply.status != 200:
+                reply.drain_conn()
                 _decoded(reply, path)
-            if reply.connection and reply.connection.sock:  # type: ignore[attr-defined]
-                reply.connection.sock.settimeout(silence)  # type: ignore[attr-defined]
-            return Stream(self, reply)
+            return Stream(self, reply, silence)
 
     def drop_idle(self) -> None:
         """Close the pooled sockets. When one socket to a server has gone dead, the others usually have too."""
@@ -127,21 +126,22 @@ class Connection:
         headers: dict[str, str],
         check: Callable[[], None] | None,
         seconds: float | None,
-    ) -> urllib3.BaseHTTPResponse:
+    ) -> Reply:
         """`seconds` is how long the server may take. A watch has none, and its body is left unread."""
 
-        def attempt(identity: Identity) -> urllib3.BaseHTTPResponse:
+        def attempt(identity: Identity) -> Reply:
             if self.rate_limiter:
                 time.sleep(self.rate_limiter.reserve())
             if check:
                 check()
             if not seconds:
+                keep_waiting.set(lambda: False)
                 return self._open(identity, method, target, body, headers, _WATCH_TIMEOUT, preload=False)
             deadline = time.monotonic() + min(seconds + _GRACE, self._read_timeout)
             keep_waiting.set(partial(self._liveness.is_worth_waiting, deadline))
             return self._open(identity, method, target, body, headers, self._timeout)
 
-        def once() -> urllib3.BaseHTTPResponse:
+        def once() -> Reply:
             reply = attempt(identity := self._identities.current())
             if reply.status == 401:
                 reply.drain_conn()
@@ -181,13 +181,13 @@ class Connection:
         headers: dict[str, str],
         timeout: urllib3.Timeout,
         preload: bool = True,
-    ) -> urllib3.BaseHTTPResponse:
+    ) -> Reply:
         if (pool := self._pool).certificate != identity.certificate:
             pool = self._pool = Pool(self._configuration, self._tls, identity.certificate)
         authorization = {"Authorization": identity.authorization} if identity.authorization else {}
         request = method, self._prefix + target, body, {**self._headers, **authorization, **headers}
-        reply: urllib3.BaseHTTPResponse | None = None if method == "GET" else pool.reuse(*request, self._silence)
-        return reply or pool.sockets.urlopen(
+        reply = None if method == "GET" else pool.reuse(*request, self._silence)
+        reply = reply or pool.sockets.urlopen(
             *request,
             retries=_NO_RETRIES,
             redirect=False,
@@ -195,6 +195,7 @@ class Connection:
             timeout=timeout,
             preload_content=preload,
         )
+        return cast(Reply, reply)
 
     @contextlib.contextmanager
     def _reaching(self) -> Iterator[None]:
@@ -213,41 +214,14 @@ class Connection:
             raise Unreachable(Cause.UNAUTHORIZED, f"{self.server}: {words}") from None
 
 
-class Stream:
-    """The events of one open watch. It just ends when the connection breaks or stays silent."""
-
-    def __init__(self, connection: Connection, reply: urllib3.BaseHTTPResponse) -> None:
-        self._connection = connection
-        self._reply = reply
-
-    def __iter__(self) -> Iterator[Object]:
-        rest = b""
-        try:
-            while chunk := self._reply.read1(65536):
-                *lines, rest = (rest + chunk).split(b"\n")
-                yield from (orjson.loads(line) for line in lines if line)
-        except (transport.HTTPError, OSError):
-            self._connection.drop_idle()
-        finally:
-            self._reply.close()
-
-    def interrupt(self) -> None:
-        """End the stream from another thread."""
-        with contextlib.suppress(OSError, RuntimeError, ValueError):  # It has ended already.
-            if isinstance(tunnel := getattr(self._reply.connection, "sock", None), SSLTransport):
-                tunnel.socket.shutdown(socket.SHUT_RD)  # TLS inside an https:// proxy's TLS has no `shutdown`.
-            else:
-                self._reply.shutdown()
-
-
-def _retry_after(reply: urllib3.BaseHTTPResponse) -> float:
+def _retry_after(reply: Reply) -> float:
     try:
         return _NO_RETRIES.parse_retry_after(reply.headers.get("Retry-After", "1"))
     except transport.InvalidHeader:
         return 1
 
 
-def _decoded(reply: urllib3.BaseHTTPResponse, path: str) -> Object:
+def _decoded(reply: Reply, path: str) -> Object:
     try:
         body = orjson.loads(reply.data or b"")
     except orjson.JSONDecodeError:

@@ -1,7 +1,7 @@
-"""One request and its whole reply, on a socket that urllib3 has connected.
+"""One request and its reply, on a socket that urllib3 has connected.
 
 The standard library reads headers with its email parser, which made HTTP a third of a fan-out's processor time. So
-llhttp reads the replies. Connecting, TLS, proxies and the streams of watches are still urllib3's.
+llhttp reads the replies. Connecting, TLS and proxies are still urllib3's.
 """
 
 import http.client
@@ -11,6 +11,7 @@ from contextvars import ContextVar
 from typing import Any
 
 import httptools
+from urllib3 import HTTPConnectionPool
 from urllib3.connection import HTTPConnection
 
 # Asked each time that this thread's read times out. If it says yes, the read goes on.
@@ -21,8 +22,12 @@ class Reply:
     """As much of `urllib3.HTTPResponse` as a pool and `Connection` use. The parser calls the `on_` methods."""
 
     version_string, length_remaining = "HTTP/1.1", 0
+    # For a watch, urllib3 sets these two, and leaves it to the reply to give the connection back.
+    _connection: HTTPConnection | None = None
+    _pool: HTTPConnectionPool
 
-    def __init__(self) -> None:
+    def __init__(self, socket: Any) -> None:
+        self.socket = socket
         self.status = 0
         self.headers: dict[str, str] = {}
         self.is_complete = self.keeps_alive = False
@@ -37,8 +42,20 @@ class Reply:
     def ends_with_the_socket(self) -> bool:
         return self.status >= 200 and not {"Content-Length", "Transfer-Encoding"} & self.headers.keys()
 
+    def take(self) -> bytes:
+        """The part of the body that has come since the last call."""
+        data, self._parts = self.data, []
+        return data
+
     def drain_conn(self) -> None:
-        """The body has been read already."""
+        """Be done with the socket."""
+        # The reply and its parser refer to each other, which would leave a Secret's data to the garbage collector.
+        vars(self).pop("parser", None)
+        if connection := self._connection:
+            self._connection = None
+            if not (self.is_complete and self.keeps_alive):
+                connection.close()
+            self._pool._put_conn(connection)
 
     def on_header(self, name: bytes, value: bytes) -> None:
         self.headers[name.decode("latin-1").title()] = value.decode("latin-1")
@@ -64,9 +81,6 @@ class ExchangingConnection(HTTPConnection):
         self, method: str, url: str, body: bytes | None, headers: Mapping[str, str], **options: Any
     ) -> None:
         self._is_stream = not options["preload_content"]
-        if self._is_stream:
-            super().request(method, url, body, headers, **options)
-            return
         lines = [f"{method} {url} HTTP/1.1", *(f"{name}: {value}" for name, value in headers.items())]
         if method != "GET":
             lines.append(f"Content-Length: {len(body or b'')}")
@@ -79,17 +93,19 @@ class ExchangingConnection(HTTPConnection):
         self.sock.sendall("\r\n".join(lines).encode() + b"\r\n\r\n" + (body or b""))
 
     def getresponse(self) -> Any:
-        if self._is_stream:
-            return super().getresponse()
-        reply = Reply()
+        """The whole reply or, for a watch that the server accepts, as much as came with its headers."""
+        reply = Reply(self.sock)
         self._apply_timeout()
         try:
             while not reply.is_complete and (received := self._receive()):
                 reply.parser.feed_data(received)
+                if self._is_stream and reply.status == 200:
+                    return reply
         except (httptools.HttpParserError, httptools.HttpParserUpgrade):
             raise http.client.HTTPException("the answer is not HTTP") from None
         finally:
-            del reply.parser  # The two refer to each other, which would leave a Secret's data to the garbage collector.
+            if not (self._is_stream and reply.status == 200):
+                reply.drain_conn()
         if not (reply.is_complete or reply.ends_with_the_socket):
             raise http.client.RemoteDisconnected("the server closed the connection before it had answered")
         if not reply.keeps_alive:

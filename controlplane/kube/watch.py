@@ -1,18 +1,22 @@
 """Listing and watching objects' metadata, and recovering from expired versions, restarts and dead connections."""
 
+import asyncio
 import random
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import Future
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Protocol
 
 import structlog
 
 from controlplane.errors import Problem
 from controlplane.kube.client import METADATA, Client, Scope
-from controlplane.kube.connection import JSON, Connection, Stream
+from controlplane.kube.connection import JSON, Connection
 from controlplane.kube.errors import ApiError
+from controlplane.kube.event_loop import event_loop, is_set_within
 from controlplane.kube.objects import (
     Kind,
     Object,
@@ -24,7 +28,7 @@ from controlplane.kube.objects import (
     version_of,
 )
 from controlplane.kube.rate_limit import RateLimiter
-from controlplane.threads import use_batch_scheduling
+from controlplane.kube.stream import Stream
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _FIRST_WAIT = 0.25
@@ -83,12 +87,15 @@ def backoff_after(outage_seconds: float) -> float:
     return min(outage_seconds * _PART_OF_OUTAGE, _LONGEST_BACKOFF)
 
 
-class ListWatcher(threading.Thread):
+class ListWatcher:
     """Lists a scope, then watches it. `timeout` is how many seconds the server keeps each watch open.
 
     Only metadata is asked for, unless there is an `extract` for whole objects. One that `backs_off` tries less and less
     often during a long outage, so that a fleet's dead clusters cost little. In each second of a burst, reading pauses
     for `burst_pause` seconds: events that have piled up cost less to read than the same events one by one.
+
+    It has a thread only while it connects and lists. Otherwise it shares the event loop named `loop`, so a listener
+    that blocks holds up all the watches of that loop.
     """
 
     def __init__(
@@ -101,8 +108,8 @@ class ListWatcher(threading.Thread):
         *,
         backs_off: bool = False,
         burst_pause: float = 0,
+        loop: str = "watches",
     ) -> None:
-        super().__init__(name=f"watch {scope}", daemon=True)
         self._connect = connect
         self._scope = scope
         self._listener = listener
@@ -110,29 +117,45 @@ class ListWatcher(threading.Thread):
         self._timeout = max(1, round(timeout))
         self._backs_off = backs_off
         self._burst_pause = burst_pause
+        self._loop = event_loop(loop)
         self._listed_at: float | None = None
-        self._stopped = threading.Event()
-        self._woken = threading.Event()
+        self._is_stopped = False
+        self._ended = threading.Event()
+        self._woken = asyncio.Event()
+        self._task: Future[None] | None = None
         self._stream: Stream | None = None
 
+    def start(self) -> None:
+        self._task = self._loop.start(self._run())
+        self._task.add_done_callback(lambda _task: self._ended.set())
+
+    def run(self) -> None:
+        """Watch until another thread calls `stop`."""
+        self.start()
+        self.join()
+
     def stop(self) -> None:
-        self._stopped.set()
-        self._woken.set()
-        if stream := self._stream:
-            stream.interrupt()
+        self._is_stopped = True
+        if self._task:
+            self._task.cancel()
+
+    def join(self, timeout: float | None = None) -> None:
+        self._ended.wait(timeout)
+
+    def is_alive(self) -> bool:
+        return bool(self._task) and not self._ended.is_set()
 
     def retry_now(self) -> None:
         """If the watch can't list, cut its next wait short."""
         if self._listed_at is None:
-            self._woken.set()
+            self._loop.soon(self._woken.set)
 
-    def run(self) -> None:
-        use_batch_scheduling()
+    async def _run(self) -> None:
         wait, broken_since = _FIRST_WAIT, time.monotonic()
-        while not self._stopped.is_set():
+        while not self._is_stopped:
             longest, least = _LONGEST_WAIT, 0.0
             try:
-                self._list_and_watch()
+                await self._list_and_watch()
             except ApiError as error:
                 if error.code != 410:
                     least = error.retry_after
@@ -143,20 +166,32 @@ class ListWatcher(threading.Thread):
             except Exception as error:
                 log.exception("a watch broke", scope=str(self._scope))
                 self._listener.failed(Problem(f"the watch broke with {type(error).__name__}; see the log"))
+            finally:
+                if self._stream:
+                    self._stream.close()
             now, listed_at, self._listed_at = time.monotonic(), self._listed_at, None
             if listed_at is not None and now - listed_at > _LONGEST_WAIT:
                 wait, broken_since = _FIRST_WAIT, now
             else:
                 backs_off = self._backs_off and listed_at is None
                 wait = min(wait * 2, max(longest, backoff_after(now - broken_since) if backs_off else 0))
-            self._stopped.wait(least)
+            await asyncio.sleep(least)
             # Each list wakes the cluster's other watches. Two that break just after listing would keep each other busy.
-            ends_wait = self._woken if listed_at is None else self._stopped
-            if not ends_wait.wait(max(0, wait * random.uniform(0.5, 1) - least)) and self._backs_off:
-                ends_wait.wait(_retries.reserve())
+            ends_wait = self._woken if listed_at is None else asyncio.Event()
+            if not await is_set_within(ends_wait, wait * random.uniform(0.5, 1) - least) and self._backs_off:
+                await is_set_within(ends_wait, _retries.reserve())
             self._woken.clear()
 
-    def _list_and_watch(self) -> None:
+    async def _list_and_watch(self) -> None:
+        stream, version = await self._loop.call(self._list)
+        while True:
+            opened = time.monotonic()
+            version = await self._deliver(stream, version)
+            if time.monotonic() - opened < 1:
+                await asyncio.sleep(_FIRST_WAIT)
+            stream = await self._loop.call(partial(self._open, version))
+
+    def _list(self) -> tuple[Stream, str]:
         present: set[ObjectKey] = set()
         for page in Client(self._connect()).pages(self._scope, whole=bool(self._extract)):
             version = version_of(page)
@@ -166,13 +201,7 @@ class ListWatcher(threading.Thread):
         stream = self._open(version)
         self._listed_at = time.monotonic()
         self._listener.listed(present)
-        del present, page
-        while True:
-            opened = time.monotonic()
-            version = self._deliver(stream, version)
-            if self._stopped.wait(_FIRST_WAIT if time.monotonic() - opened < 1 else 0):
-                return
-            stream = self._open(version)
+        return stream, version
 
     def _open(self, version: str) -> Stream:
         query: dict[str, str | int] = {
@@ -185,23 +214,28 @@ class ListWatcher(threading.Thread):
         accept = JSON if self._extract else METADATA
         # The server promises no bookmarks. The only sign of a dead connection is that the watch outlasts its timeout.
         stream = self._stream = self._connect().stream(self._scope.path, query, accept, self._timeout * 1.05 + 2)
-        if self._stopped.is_set():
-            stream.interrupt()
+        if self._is_stopped:  # The coroutine may have ended without seeing this stream.
+            self._loop.soon(stream.close)
         return stream
 
-    def _deliver(self, stream: Stream, version: str) -> str:
+    async def _deliver(self, stream: Stream, version: str) -> str:
         count, counted_since = 0, time.monotonic()
-        for event in stream:
-            item = event["object"]
-            if event["type"] == "ERROR":
-                raise ApiError(item.get("code", 500), item)
-            version = version_of(item)
-            if event["type"] != "BOOKMARK":
-                self._listener.on_event(self._event(item, gone=event["type"] == "DELETED"))
+        while not stream.has_ended:
+            events = stream.read()
+            for event in events:
+                item = event["object"]
+                if event["type"] == "ERROR":
+                    raise ApiError(item.get("code", 500), item)
+                version = version_of(item)
+                if event["type"] != "BOOKMARK":
+                    self._listener.on_event(self._event(item, gone=event["type"] == "DELETED"))
             if (now := time.monotonic()) - counted_since > 1:
                 count, counted_since = 0, now
-            if (count := count + 1) == _BURST:
-                self._stopped.wait(self._burst_pause)
+            if events:
+                await asyncio.sleep(self._burst_pause if count < _BURST <= count + len(events) else 0)
+                count += len(events)
+            elif not (stream.has_ended or await self._loop.is_readable(stream.fileno(), stream.silence)):
+                stream.give_up()
         return version
 
     def _event(self, item: Object, *, gone: bool = False) -> WatchEvent:

@@ -1,5 +1,6 @@
 """A watch misses nothing, whatever happens to its connection."""
 
+import select
 import threading
 
 import pytest
@@ -8,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from controlplane.errors import Problem
-from controlplane.kube.client import Scope
-from controlplane.kube.connection import Stream
+from controlplane.kube.client import METADATA, Scope
 from controlplane.kube.objects import SECRET, version_of
+from controlplane.kube.stream import Stream
 from controlplane.kube.watch import LAST_APPLIED, ListWatcher, backoff_after
 from tests.support.waiting import eventually
 
@@ -71,9 +72,82 @@ def test_a_burst_is_paused_and_then_arrives_whole_and_in_order(hub, namespace, s
 
     for number in range(30):
         hub.secret(namespace, f"s{number}", {})
+        eventually(lambda: paused.seen)
 
     eventually(lambda: brief.seen == [(f"s{number}", False) for number in range(30)])
     assert paused.seen == [("s0", False)]
+
+
+def test_events_that_were_on_their_way_when_a_stream_was_interrupted_are_whole(hub, client, namespace):
+    stream = client.connection.stream(SECRET.path(namespace), {"watch": "true"}, METADATA, 30)
+    hub.secret(namespace, "s", {})
+    assert select.select([stream], [], [], 30)[0]
+
+    stream.interrupt()
+
+    assert [event["object"]["metadata"]["name"] for event in stream] == ["s"]
+
+
+def test_an_event_of_many_reads_arrives_whole(hub, namespace, start_watch):
+    recorder = start_watch(extract=lambda _kind, item: len(item["data"]["k"]))
+    hub.secret(namespace, "s", {"k": "x" * 900_000})
+    eventually(lambda: [event.facts for event in recorder.events] == [1_200_000])
+
+
+def test_watches_that_wait_hold_no_thread(hub, namespace, start_watch):
+    start_watch()
+    before = set(threading.enumerate())
+    recorders = [start_watch() for _ in range(20)]
+
+    eventually(lambda: not [each for each in set(threading.enumerate()) - before if each.name.startswith("watch")])
+    hub.secret(namespace, "s", {})
+
+    eventually(lambda: all(recorder.seen == [("s", False)] for recorder in recorders))
+
+
+def test_clusters_that_hang_hold_up_no_other_watch(hub, namespace, start_watch):
+    answers, scope = threading.Event(), Scope(SECRET, namespace)
+    hanging = [ListWatcher(answers.wait, scope, Recorder(), 300) for _ in range(100)]
+    for watcher in hanging:
+        watcher.start()
+    try:
+        recorder = start_watch()
+        hub.secret(namespace, "s", {})
+        eventually(lambda: recorder.seen == [("s", False)])
+    finally:
+        for watcher in hanging:
+            watcher.stop()
+        answers.set()
+
+
+def test_a_listener_that_blocks_holds_up_no_watch_of_another_loop(hub, namespace, start_watch):
+    goes_on = threading.Event()
+    start_watch(loop="blocked").on_event = lambda _event: goes_on.wait()
+    recorder = start_watch()
+    try:
+        for name in "ab":
+            hub.secret(namespace, name, {})
+            eventually(lambda name=name: (name, False) in recorder.seen)
+    finally:
+        goes_on.set()
+
+
+def test_a_watch_that_the_server_ends_leaves_its_socket_to_the_next(client, namespace, relay):
+    query = {"watch": "true", "timeoutSeconds": 1}
+    for _ in range(2):
+        assert list(client.connection.stream(SECRET.path(namespace), query, METADATA, 30)) == []
+    assert len(relay.callers) == 1
+
+
+def test_a_stopped_watch_closes_its_socket(client, namespace, relay):
+    recorder = Recorder()
+    watcher = ListWatcher(lambda: client.connection, Scope(SECRET, namespace), recorder, 300)
+    watcher.start()
+    eventually(lambda: recorder.lists and relay.callers)
+
+    watcher.stop()
+
+    eventually(lambda: not relay.callers)
 
 
 def test_kubectls_copy_of_a_secret_is_dropped_on_arrival(hub, namespace, start_watch):
@@ -154,7 +228,7 @@ def test_a_watch_that_is_backing_off_can_be_told_to_try_now(client, namespace, m
 def test_a_watch_that_breaks_just_after_listing_waits_even_if_told_to_try_now(client, namespace, monkeypatch):
     monkeypatch.setattr("controlplane.kube.watch._FIRST_WAIT", 3600)
     monkeypatch.setattr("controlplane.kube.watch._LONGEST_WAIT", 3600)
-    monkeypatch.setattr(Stream, "__iter__", lambda _stream: iter([{"type": "ERROR", "object": {"code": 500}}]))
+    monkeypatch.setattr(Stream, "read", lambda _stream: [{"type": "ERROR", "object": {"code": 500}}])
     recorder = Recorder()
     watcher = ListWatcher(lambda: client.connection, Scope(SECRET, namespace), recorder, 300, backs_off=True)
     watcher.start()

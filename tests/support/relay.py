@@ -15,6 +15,8 @@ class Relay:
         self._target = ("127.0.0.1", port)
         self._listener = socket.create_server(("127.0.0.1", self.port))
         self._sockets, self._muted = set(), set()
+        # The open connections.
+        self.callers = set()
 
     def __enter__(self):
         threading.Thread(target=self._accept, daemon=True).start()
@@ -44,10 +46,12 @@ class Relay:
             for end in (near, far):
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             self._sockets.update((near, far))
+            self.callers.add(near)
             back = threading.Thread(target=self._pump, args=(far, near), daemon=True)
             back.start()
             self._pump(near, far)
             back.join()
+            self.callers.discard(near)
             self._sockets.difference_update((near, far))
 
     def _pump(self, source, sink):

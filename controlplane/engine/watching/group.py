@@ -112,6 +112,8 @@ class WatchGroup:
             subscription.extractor(),
             backs_off=is_seed,
             burst_pause=subscription.burst_pause,
+            # These watches wait for the same dispatcher when it is behind, and no others wait with them.
+            loop=f"watch {watch.subscription} on {'seeds' if is_seed else HUB}",
         )
         list_watcher.start()
         return list_watcher, listener

@@ -94,7 +94,7 @@ class Subscription:
 
 
 def consolidated(watches: Iterable[Watch]) -> set[Watch]:
-    """The watches to run. Each costs a thread and a connection, so very many watches by name merge into one."""
+    """The watches to run. Each costs a connection, so very many watches by name merge into one."""
     by_name: dict[Watch, set[Watch]] = defaultdict(set)
     running = set()
     for watch in watches:

@@ -2,7 +2,6 @@
 
 import os
 import socket
-import sys
 import threading
 import time
 from collections.abc import Callable
@@ -25,11 +24,6 @@ from controlplane.names import HUB
 
 _POLL_SECONDS = 0.3
 _CHECK_SECONDS = 10
-# A thread that waits for the GIL is scheduled once in each switch interval. When an outage ends thousands of watches at
-# once, those context switches would take all the CPU, and the thread with the GIL would get none. So the interval grows
-# with the number of watches.
-_SWITCH_SECONDS = sys.getswitchinterval()
-_MOST_SWITCHES_PER_SECOND = 25_000
 
 log = structlog.get_logger()
 
@@ -174,9 +168,7 @@ class SeedWatcher(_Supervisor):
     def _balance(self, replicas: int) -> None:
         requested = self._requested.watches
         mine, self._leaving = self._share.balance({watch.cluster for watch in requested}, replicas)
-        watches = consolidated(watch for watch in requested if watch.cluster in mine)
-        sys.setswitchinterval(max(_SWITCH_SECONDS, len(watches) / _MOST_SWITCHES_PER_SECOND))
-        self._group.run_only(watches)
+        self._group.run_only(consolidated(watch for watch in requested if watch.cluster in mine))
         metrics.WATCHED_SEEDS.set(len(mine))
 
 
