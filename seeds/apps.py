@@ -54,7 +54,7 @@ class SeedsConfig(AppConfig):
         console.register(documents=hooks.FleetDocuments(), report=report.report)
         labelled_gauges.append(metrics.rollouts_by_registration)
         audit.recorded.connect(notifying.for_rollout, sender=Rollout)
-        signals.cluster_changed.connect(enqueue.for_cluster)
+        signals.clusters_changed.connect(enqueue.for_clusters)
         signals.revoking_access.connect(credentials.revoke_all)
         findings.reporters.append(discovery_report.report)
         if settings.DISCOVER:

@@ -1,9 +1,11 @@
+from collections.abc import Sequence
+
 from django.db import models
 from django.db.models import F
 from django.utils import timezone
 
 from controlplane.backoff import wait_after
-from controlplane.clusters.signals import cluster_changed
+from controlplane.clusters.signals import cluster_changed, clusters_changed
 from controlplane.engine.db.locks import DECISIONS, exclusive
 from controlplane.engine.models import Row
 from controlplane.kube.errors import Unreachable
@@ -15,6 +17,10 @@ class DeletionPolicy(models.TextChoices):
 
     CLEAN = "clean"
     KEEP = "keep"
+
+
+def unavailable_reason(paused: bool, departure: str, problem: str) -> str:
+    return "it is paused" if paused and not departure else problem
 
 
 class Cluster(Row):
@@ -57,7 +63,7 @@ class Cluster(Row):
     @property
     def unavailable_reason(self) -> str:
         """Why no work can be done on the cluster. Empty if it is available."""
-        return "it is paused" if self.paused and not self.departure else self.problem
+        return unavailable_reason(self.paused, self.departure, self.problem)
 
     @property
     def is_backing_off(self) -> bool:
@@ -92,7 +98,15 @@ class Cluster(Row):
     def announce(self) -> None:
         """Tell the apps that the cluster has changed."""
         with exclusive(DECISIONS):
-            cluster_changed.send(Cluster, cluster=self)
+            send_changed([self])
+
+
+def send_changed(clusters: Sequence[Cluster]) -> None:
+    """`Cluster.announce` for many clusters. It takes no lock."""
+    if clusters:
+        clusters_changed.send(Cluster, clusters=clusters)
+    for cluster in clusters:
+        cluster_changed.send(Cluster, cluster=cluster)
 
 
 class Namespace(models.Model):

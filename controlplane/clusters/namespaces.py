@@ -1,14 +1,14 @@
 """Each cluster's namespaces, kept in the database. The namespace watch also tells whether a cluster is reachable."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import timedelta
 
 import orjson
 from django.db.models import TextField
 from django.db.models.functions import Cast
 
-from controlplane.clusters.models import Cluster, Namespace
+from controlplane.clusters.models import Cluster, Namespace, send_changed
 from controlplane.clusters.signals import namespaces_changed
 from controlplane.engine.db.locks import DECISIONS, exclusive, wait_until_free
 from controlplane.engine.db.prepared import prepared
@@ -24,11 +24,15 @@ from controlplane.kube.watch import WatchEvent
 ALL_NAMESPACES = Scope(NAMESPACE)
 # For up to this many namespaces, a GET for each is cheaper than listing them all.
 _MOST_GETS = 3
+# A namespace as it is stored, and as it is now.
+_Difference = tuple[NamespaceFacts | None, NamespaceFacts | None]
 
 # The ORM's own decoding of JSON would take most of the time.
 _COLUMNS = Namespace.objects.values_list("name", "uid", Cast("labels", TextField()), "terminating")
 _all_rows = prepared(lambda cluster: _COLUMNS.filter(cluster=cluster))
 _rows_named = prepared(lambda cluster, names: _COLUMNS.filter(cluster=cluster, name__in=names))
+_names = prepared(lambda cluster: Namespace.objects.filter(cluster=cluster).values_list("name", flat=True))
+_clusters = prepared(lambda names: Cluster.objects.filter(name__in=names))
 _latest = prepared(
     lambda cluster: Namespace.objects.filter(cluster=cluster).order_by("-pk").values_list("pk", flat=True)[:1]
 )
@@ -48,28 +52,38 @@ class Namespaces(Subscription):
         for change in changes:
             by_cluster[change.watch.cluster].append(change.event)
         for name, events in by_cluster.items():
-            with exclusive(f"namespaces of {name}"):
-                if cluster := Cluster.objects.filter(name=name).first():
-                    _store(cluster, events)
+            if _differences(name, events):  # Most of a list is known already, and needs no lock.
+                with exclusive(f"namespaces of {name}"):
+                    for cluster in _clusters([name]):
+                        _store(cluster, _differences(name, events))
         return ()
 
     def known(self, watch: Watch) -> Iterable[ObjectKey]:
-        names = Namespace.objects.filter(cluster=watch.cluster).values_list("name", flat=True)
-        return [ObjectKey("", name) for name in names]
+        return [ObjectKey("", name) for name in _names(watch.cluster)]
+
+    def synced(self, watch: Watch) -> None:
+        self.all_synced([watch])
+
+    def failed(self, watch: Watch, error: Problem) -> None:
+        self.all_failed({watch: error})
 
     @exclusive(DECISIONS)
-    def synced(self, watch: Watch) -> None:
-        if cluster := Cluster.objects.filter(name=watch.cluster).first():
+    def all_synced(self, watches: Sequence[Watch]) -> None:
+        clusters = _clusters([watch.cluster for watch in watches])
+        for cluster in clusters:
             cluster.update(synced=True)
             cluster.record_success()
-            cluster.announce()
+        send_changed(clusters)
 
     @exclusive(DECISIONS)
-    def failed(self, watch: Watch, error: Problem) -> None:
-        if cluster := Cluster.objects.filter(name=watch.cluster).first():
+    def all_failed(self, errors: Mapping[Watch, Problem]) -> None:
+        by_cluster = {watch.cluster: error for watch, error in errors.items()}
+        clusters = _clusters(by_cluster)
+        for cluster in clusters:
+            error = by_cluster[cluster.name]
             cause = error.cause if isinstance(error, Unreachable) else "WatchRefused"
             cluster.update(synced=False, cause=cause, problem=str(error))
-            cluster.announce()
+        send_changed(clusters)
 
 
 @exclusive(DECISIONS)
@@ -85,10 +99,7 @@ def mark_all_unsynced() -> None:
 
 def stored_namespaces(cluster: Cluster, names: Collection[str] | None = None) -> dict[str, NamespaceFacts]:
     """The cluster's namespaces as the watcher last saw them: all, or only those in `names`."""
-    rows = _all_rows(cluster.name) if names is None else _rows_named(cluster.name, names)
-    return {
-        name: NamespaceFacts(name, uid, orjson.loads(labels), terminating) for name, uid, labels, terminating in rows
-    }
+    return _facts(_all_rows(cluster.name) if names is None else _rows_named(cluster.name, names))
 
 
 def latest_change(cluster: Cluster) -> int:
@@ -113,17 +124,26 @@ def live_namespaces(client: Client, names: Collection[str]) -> dict[str, Namespa
     return {facts.name: facts for facts in map(NamespaceFacts.of, items)}
 
 
-def _store(cluster: Cluster, events: list[WatchEvent]) -> None:
+def _facts(rows: Iterable[tuple[str, str, str, bool]]) -> dict[str, NamespaceFacts]:
+    return {
+        name: NamespaceFacts(name, uid, orjson.loads(labels), terminating) for name, uid, labels, terminating in rows
+    }
+
+
+def _differences(cluster: str, events: list[WatchEvent]) -> dict[str, _Difference]:
     latest = {
         event.object_key.name: None
         if event.gone
         else NamespaceFacts(event.object_key.name, event.uid, event.labels, event.terminating)
         for event in events
     }
-    stored = stored_namespaces(cluster, latest)
-    different = {name: facts for name, facts in latest.items() if facts != stored.get(name)}
-    if different:
-        cluster.namespaces.filter(name__in=different).delete()
-        Namespace.objects.bulk_create(Namespace(cluster=cluster, **f._asdict()) for f in different.values() if f)
-        changes = [(stored.get(name), facts) for name, facts in different.items()]
+    stored = _facts(_rows_named(cluster, latest))
+    return {name: (stored.get(name), facts) for name, facts in latest.items() if facts != stored.get(name)}
+
+
+def _store(cluster: Cluster, differences: Mapping[str, _Difference]) -> None:
+    if replaced := [name for name, (before, _) in differences.items() if before]:
+        cluster.namespaces.filter(name__in=replaced).delete()
+    if changes := [*differences.values()]:
+        Namespace.objects.bulk_create(Namespace(cluster=cluster, **after._asdict()) for _, after in changes if after)
         namespaces_changed.send(Cluster, cluster=cluster, changes=changes)

@@ -2,8 +2,11 @@
 
 from django.dispatch import Signal
 
-# A cluster was added, relabelled, paused or resumed, or became unreachable or reachable. Argument: `cluster`.
-# It is sent inside the change's transaction, under the `DECISIONS` lock.
+# Some clusters were added, relabelled, paused or resumed, or became unreachable or reachable. Argument: `clusters`, a
+# list of at most a few hundred. It is sent inside the change's transaction, under the `DECISIONS` lock.
+clusters_changed = Signal()
+
+# The same for each of those clusters in turn, which costs more in a large fleet. Argument: `cluster`.
 cluster_changed = Signal()
 
 # Namespaces were created, changed or deleted. Arguments: `cluster`, and `changes`, a list of (before, after)

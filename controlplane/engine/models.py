@@ -1,3 +1,4 @@
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
@@ -9,6 +10,7 @@ from controlplane.engine.db.outages import first_line
 from controlplane.engine.watching.handlers import Watch
 from controlplane.errors import Problem
 from controlplane.kube.client import Scope
+from controlplane.kube.errors import ApiError
 from controlplane.kube.objects import Kind, KindName
 from controlplane.names import HUB
 
@@ -137,6 +139,22 @@ class WatchStatus(models.Model):
 
     def __str__(self) -> str:
         return self.description
+
+    @staticmethod
+    def record(errors: Mapping[Watch, Problem | None]) -> None:
+        """Store each watch's failure or, for None, that it has synced."""
+        rows = [
+            WatchStatus(
+                key=watch.key,
+                cluster=watch.cluster,
+                description=str(watch),
+                problem=str(error or ""),
+                http_status=error.code if isinstance(error, ApiError) else None,
+            )
+            for watch, error in errors.items()
+        ]
+        updated = ["cluster", "problem", "http_status", "since"]
+        WatchStatus.objects.bulk_create(rows, update_conflicts=True, unique_fields=["key"], update_fields=updated)
 
 
 class WatcherReplica(models.Model):

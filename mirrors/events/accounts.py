@@ -117,9 +117,9 @@ def after_deleting_fan_outs(source: Source) -> None:
     transaction.on_commit(partial(mark_ids_due, Attacher, ids))
 
 
-def for_cluster(cluster: Cluster, **_: object) -> None:
+def for_clusters(clusters: Sequence[Cluster], **_: object) -> None:
     """An attacher may outlast the cluster's last fan-out, while it has entries to remove."""
-    mark_due(Attacher.objects.filter(cluster=cluster))
+    mark_due(Attacher.objects.filter(cluster__in=clusters))
 
 
 def attachers(part: Slice = WHOLE) -> None:

@@ -67,15 +67,19 @@ def for_sources_of_same_name(source: Source) -> None:
 
 
 def for_cluster(cluster: Cluster, **_: object) -> None:
-    if cluster.is_hub:
+    for_clusters([cluster])
+
+
+def for_clusters(clusters: Sequence[Cluster], **_: object) -> None:
+    if any(cluster.is_hub for cluster in clusters):
         everything()  # Every reconcile reads from the hub, so any may have failed while the hub was down.
-    else:
-        here = Q(pk__in=cluster.fan_outs.values("source"))
-        sources = Source.objects.filter(Q(options__has_key="target-clusters") | here)
+    if seeds := [cluster for cluster in clusters if not cluster.is_hub]:
+        fan_outs = FanOut.objects.filter(cluster__in=seeds)
+        sources = Source.objects.filter(Q(options__has_key="target-clusters") | Q(pk__in=fan_outs.values("source")))
         mark_due(sources, at=summary_time(Cluster.objects.count()))
-        mark_due(cluster.fan_outs.all())
-        # The cluster may now have the label that a transform lacked. A new generation ends that mirror's backoff.
-        mark_due(cluster.fan_outs.filter(mirrors__reason_code=MirrorReason.TRANSFORM_FAILED), changed=True)
+        mark_due(fan_outs)
+        # A cluster may now have the label that a transform lacked. A new generation ends that mirror's backoff.
+        mark_due(fan_outs.filter(mirrors__reason_code=MirrorReason.TRANSFORM_FAILED), changed=True)
 
 
 def for_namespaces(

@@ -56,7 +56,7 @@ class WorkloadEvents(Subscription):
 
     def synced(self, watch: Watch) -> None:
         if cluster := Cluster.objects.filter(name=watch.cluster).first():
-            for_cluster(cluster)
+            for_clusters([cluster])
             _report(watch)
 
     def failed(self, watch: Watch, error: Problem) -> None:
@@ -75,9 +75,11 @@ def enqueue_restarts(cluster: Cluster, records: Iterable[Record]) -> None:
         _enqueue_restarts_in(cluster, namespaces)
 
 
-def for_cluster(cluster: Cluster, **_: object) -> None:
-    """Enqueue the restarts that became overdue while the cluster was paused, unreachable or unwatched."""
-    if cluster.workloads.exists():
+def for_clusters(clusters: Sequence[Cluster], **_: object) -> None:
+    """Enqueue the restarts that became overdue while a cluster was paused, unreachable or unwatched."""
+    with_workloads = Workload.objects.filter(cluster__in=clusters).order_by().values_list("cluster", flat=True)
+    names = set(with_workloads.distinct())
+    for cluster in (cluster for cluster in clusters if cluster.name in names):
         changed = Mirror.objects.filter(fan_out__cluster=cluster).exclude(changed_at=None).order_by()
         _enqueue_restarts_in(cluster, set(changed.values_list("namespace", flat=True).distinct()))
 

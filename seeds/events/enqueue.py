@@ -1,6 +1,7 @@
 """Which of the fleet's rows each event enqueues, and for when."""
 
 import random
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
@@ -69,21 +70,29 @@ def for_deployment(name: str) -> None:
 
 
 def for_cluster(cluster: Cluster, **_: object) -> None:
-    if cluster.is_hub:
-        if cluster.synced:  # Anything may have failed while the hub was unreachable.
-            for model in (Seed, ManagedSeed, ControllerDeployment, ControllerRegistration, ControllerInstallation):
-                mark_due(model.objects.filter(failures__gt=0))
-    elif seed := Seed.objects.filter(cluster=cluster).select_related("cluster").first():
+    for_clusters([cluster])
+
+
+def for_clusters(clusters: Sequence[Cluster], **_: object) -> None:
+    if any(cluster.is_hub and cluster.synced for cluster in clusters):
+        # Anything may have failed while the hub was unreachable.
+        for model in (Seed, ManagedSeed, ControllerDeployment, ControllerRegistration, ControllerInstallation):
+            mark_due(model.objects.filter(failures__gt=0))
+    by_name = {cluster.name: cluster for cluster in clusters if not cluster.is_hub}
+    seeds = Seed.objects.filter(cluster__in=by_name).select_related("cluster")
+    if not (changes := {seed: by_name[str(seed.cluster_id)] for seed in seeds}):
+        return
+    for seed, cluster in changes.items():
         seed.report(reachability(cluster))
         notifying.for_seed(seed)
         # If a request failed while the cluster's watch stayed up, no event will say that the cluster is back.
         # The Seed reconciler probes it.
         if seed.deletion_timestamp or seed.failures or (cluster.synced and cluster.problem):
             mark_due(seed)
-        registrations = ControllerRegistration.objects.filter(installations__seed=seed)
-        mark_due(registrations, at=summary_time(Cluster.objects.count()))
-        if not cluster.unavailable_reason:
-            mark_due(seed.installations.filter(Q(deferred=True) | Q(failures__gt=0)))
+    registrations = ControllerRegistration.objects.filter(installations__seed__in=changes)
+    mark_due(registrations, at=summary_time(Cluster.objects.count()))
+    available = [seed for seed, cluster in changes.items() if not cluster.unavailable_reason]
+    mark_due(ControllerInstallation.objects.filter(Q(deferred=True) | Q(failures__gt=0), seed__in=available))
 
 
 def reachability(cluster: Cluster) -> Condition:

@@ -7,8 +7,8 @@ failure is blamed on the event, which is set aside so that the other events go o
 import contextlib
 import threading
 import time
-from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections import Counter, OrderedDict, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from queue import Empty, Full, Queue
@@ -22,7 +22,6 @@ from controlplane.engine.watching.handlers import Change, Subscription, Watch
 from controlplane.engine.watching.set_aside import SetAside
 from controlplane.engine.workqueue.queue import in_batches
 from controlplane.errors import Problem
-from controlplane.kube.errors import ApiError
 from controlplane.kube.objects import ObjectKey
 from controlplane.kube.watch import WatchEvent
 
@@ -33,6 +32,8 @@ STUCK_AFTER = 30
 _BACKLOG = 2000
 _REMEMBERED = 2000
 _FIRST_PAUSE = 0.005
+# This many watches' lists and failures are stored together. Other decisions may have to wait for them.
+_MOST_TRANSITIONS = 100
 # Of the work that is set aside: how much is tried again between two batches of new events, and how much is reported.
 _MOST_RETRIED = 10
 _MOST_REPORTED = 20
@@ -43,11 +44,25 @@ Callback = Callable[[], None]
 
 @dataclass(frozen=True)
 class _Transition:
-    """A watch has listed, failed or ended. After a list, `present` has the keys of the objects that exist."""
+    """A watch has listed, failed or ended."""
 
     watch: Watch
-    handle: Callback
+    # After a list, the keys of the objects that exist.
     present: set[ObjectKey] | None = None
+    error: Problem | None = None
+    on_end: Callback | None = None
+
+
+def _rounds(items: Iterable[Change | _Transition]) -> Iterable[list[Change | _Transition]]:
+    """Each round has some of a cluster's changes, and then at most one of its transitions.
+
+    So a whole fleet's transitions can be handled together, and each cluster's items still keep their order.
+    """
+    rounds, passed = defaultdict(list), Counter[str]()
+    for item in items:
+        rounds[passed[item.watch.cluster]].append(item)
+        passed[item.watch.cluster] += isinstance(item, _Transition)
+    return rounds.values()
 
 
 class Dispatcher(threading.Thread):
@@ -105,11 +120,11 @@ class Dispatcher(threading.Thread):
             waited_from, items = time.monotonic(), self._take()
             is_lull = time.monotonic() - waited_from > self._subscription.linger
             pause = _FIRST_PAUSE if is_lull else min(max(2 * pause, _FIRST_PAUSE), self._subscription.linger)
-            for item in items:
-                if isinstance(item, Change):
-                    self._add(item)
-                elif item:
-                    self._transition(item)
+            for some in _rounds(filter(None, items)):
+                for change in (item for item in some if isinstance(item, Change)):
+                    self._add(change)
+                for batch in in_batches([item for item in some if isinstance(item, _Transition)], _MOST_TRANSITIONS):
+                    self._settle(batch)
             self._flush()
             self._retry()
             if self._inbox.qsize() < _BACKLOG // 4:
@@ -117,34 +132,40 @@ class Dispatcher(threading.Thread):
         connection.close()
 
     def listed(self, watch: Watch, present: set[ObjectKey]) -> None:
-        set_aside = [change.event.object_key for change in self._changes_set_aside(watch)]
-        for key in (*self._subscription.known(watch), *set_aside):
-            if key not in present:
-                self._add(Change(watch, WatchEvent.missing(key), time.monotonic()))
-        self._flush()
-        if not self._stopped.is_set():  # A stop cuts the flush short.
-            self._record(watch, None)
-            self._subscription.synced(watch)
+        self._all_listed({watch: present})
 
     def failed(self, watch: Watch, error: Problem) -> None:
-        if self.problems.get(watch) != str(error):
-            log.warning("a watch failed", watch=str(watch), error=str(error))
-            self._record(watch, error)
+        self._all_failed({watch: error})
 
     def ended(self, watch: Watch) -> None:
-        WatchStatus.objects.filter(key=watch.key).delete()
-        self.problems.pop(watch, None)
-        for change in self._changes_set_aside(watch):
-            self._set_aside.discard(_key(change))
+        self._all_ended([watch])
 
-    def _record(self, watch: Watch, error: Problem | None) -> None:
-        problem, http_status = str(error or ""), error.code if isinstance(error, ApiError) else None
-        WatchStatus(
-            key=watch.key, cluster=watch.cluster, description=str(watch), problem=problem, http_status=http_status
-        ).save()
-        if error:
-            self._subscription.failed(watch, error)
-        self.problems[watch] = problem
+    def _all_listed(self, lists: Mapping[Watch, set[ObjectKey]]) -> None:
+        for watch, present in lists.items():
+            set_aside = [change.event.object_key for change in self._changes_set_aside(watch)]
+            for key in (*self._subscription.known(watch), *set_aside):
+                if key not in present:
+                    self._add(Change(watch, WatchEvent.missing(key), time.monotonic()))
+        self._flush()
+        if not self._stopped.is_set():  # A stop cuts the flush short.
+            WatchStatus.record(dict.fromkeys(lists))
+            self.problems.update(dict.fromkeys(lists, ""))
+            self._subscription.all_synced([*lists])
+
+    def _all_failed(self, errors: Mapping[Watch, Problem]) -> None:
+        if news := {watch: error for watch, error in errors.items() if self.problems.get(watch) != str(error)}:
+            for watch, error in news.items():
+                log.warning("a watch failed", watch=str(watch), error=str(error))
+            WatchStatus.record(news)
+            self._subscription.all_failed(news)
+            self.problems.update({watch: str(error) for watch, error in news.items()})
+
+    def _all_ended(self, watches: Sequence[Watch]) -> None:
+        WatchStatus.objects.filter(key__in=[watch.key for watch in watches]).delete()
+        for watch in watches:
+            self.problems.pop(watch, None)
+            for change in self._changes_set_aside(watch):
+                self._set_aside.discard(_key(change))
 
     def _take(self) -> list[Change | _Transition | None]:
         try:
@@ -195,13 +216,27 @@ class Dispatcher(threading.Thread):
             else:
                 self._pending.pop(key, None)
 
-    def _transition(self, transition: _Transition) -> None:
-        """A watch's latest transition replaces an earlier transition that is set aside."""
-        watch = transition.watch
-        if error := self._attempt(transition.handle):
-            self._set_aside.add(watch, transition, f"the watch of {watch}", error)
+    def _settle(self, transitions: Sequence[_Transition]) -> None:
+        """A batch that fails is halved, as one of changes is. A watch's latest transition replaces one set aside."""
+        if not (error := self._attempt(partial(self._handle, transitions))):
+            for transition in transitions:
+                self._set_aside.discard(transition.watch)
+        elif len(transitions) > 1:
+            self._settle(transitions[: len(transitions) // 2])
+            self._settle(transitions[len(transitions) // 2 :])
         else:
-            self._set_aside.discard(watch)
+            (transition,) = transitions
+            self._set_aside.add(transition.watch, transition, f"the watch of {transition.watch}", error)
+
+    def _handle(self, transitions: Sequence[_Transition]) -> None:
+        if lists := {each.watch: each.present for each in transitions if each.present is not None}:
+            self._all_listed(lists)
+        self._all_failed({each.watch: each.error for each in transitions if each.error})
+        # Last, since a seed may go to another watcher from here on, and nothing of it may then be handled again.
+        if ends := {each.watch: each.on_end for each in transitions if each.on_end}:
+            self._all_ended([*ends])
+            for on_end in ends.values():
+                on_end()
 
     def _retry(self) -> None:
         """Changes go first, because a list that is tried again may replace them with newer changes."""
@@ -209,7 +244,7 @@ class Dispatcher(threading.Thread):
         for change in (work for work in due if isinstance(work, Change)):
             self._deliver([change])
         for transition in (work for work in due if isinstance(work, _Transition)):
-            self._transition(transition)
+            self._settle([transition])
 
     def _changes_set_aside(self, watch: Watch) -> list[Change]:
         return [work for work in self._set_aside.work() if isinstance(work, Change) and work.watch == watch]
@@ -260,21 +295,20 @@ class WatchListener:
         self._put(Change(self.watch, event, time.monotonic()))
 
     def listed(self, present: set[ObjectKey]) -> None:
-        self._put(_Transition(self.watch, partial(self.dispatcher.listed, self.watch, present), present))
+        self._put(_Transition(self.watch, present))
         if self._has_failed and self.on_recovery:
             self.on_recovery()
         self._has_failed = False
 
     def failed(self, error: Problem) -> None:
         self._has_failed = True
-        self._put(_Transition(self.watch, partial(self.dispatcher.failed, self.watch, error)))
+        self._put(_Transition(self.watch, error=error))
 
     def close(self) -> None:
         self.closed = True
-        self.dispatcher.put(_Transition(self.watch, self._end))
+        self.dispatcher.put(_Transition(self.watch, on_end=self._end))
 
     def _end(self) -> None:
-        self.dispatcher.ended(self.watch)
         self.has_ended = True
 
     def _put(self, item: Change | _Transition) -> None:

@@ -3,7 +3,7 @@
 import hashlib
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import ClassVar
@@ -91,6 +91,16 @@ class Subscription:
 
     def failed(self, watch: Watch, error: Problem) -> None:
         """The watch has failed, and changes go unseen until the next call of `synced`."""
+
+    def all_synced(self, watches: Sequence[Watch]) -> None:
+        """`synced` for watches of different clusters. Override it to handle a fleet with fewer statements."""
+        for watch in watches:
+            self.synced(watch)
+
+    def all_failed(self, errors: Mapping[Watch, Problem]) -> None:
+        """The same for `failed`."""
+        for watch, error in errors.items():
+            self.failed(watch, error)
 
 
 def consolidated(watches: Iterable[Watch]) -> set[Watch]:

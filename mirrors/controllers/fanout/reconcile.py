@@ -13,9 +13,8 @@ from functools import partial
 from django.utils import timezone
 
 from controlplane.clusters.connections import requests_per_second
-from controlplane.clusters.models import Cluster
+from controlplane.clusters.models import Cluster, send_changed
 from controlplane.clusters.namespaces import Namespaces, live_namespaces, stored_namespaces
-from controlplane.clusters.signals import cluster_changed
 from controlplane.engine.registry import Reconciler
 from controlplane.engine.watching.handlers import Watch
 from controlplane.engine.workqueue.context import ReconcileContext
@@ -160,7 +159,7 @@ def _fan_out(
         history.record_deletions(fan_out, op_context.planner.mode, op_context.deleted)
     workloads.enqueue_restarts(cluster, store.records.values())
     if steps and again is not _LATER and cluster.failures and cluster.record_success():
-        cluster_changed.send(Cluster, cluster=cluster)
+        send_changed([cluster])
     if again:
         return again
     is_whole = op_context.planner.mode is Mode.MIRROR and not namespaces_trail

@@ -8,6 +8,7 @@ from django.db import transaction
 from django.db.models import Count, Q
 from django.utils import timezone
 
+from controlplane.clusters.models import unavailable_reason
 from controlplane.clusters.pacing import summary_time
 from controlplane.engine.db.prepared import prepared
 from controlplane.engine.workqueue.queue import mark_due
@@ -37,7 +38,11 @@ _OPTIONS_WITH_STATE = {"rollout", "restart-consumers", attachments.OPTION}
 
 _locked = prepared(lambda pk: Source.locking().filter(pk=pk).order_by())
 _digest = prepared(lambda pk: Source.objects.filter(pk=pk).order_by().values_list("digest", flat=True))
-_fan_outs = prepared(lambda source: FanOut.objects.filter(source=source).select_related("cluster"))
+_fan_outs = prepared(
+    lambda source: FanOut.objects.filter(source=source).values_list(
+        "pk", "digest", "error", "cluster", "cluster__paused", "cluster__departure", "cluster__problem"
+    )
+)
 _counts = prepared(
     lambda source: (
         Mirror.objects.filter(fan_out__source=source).order_by().values_list("fan_out", "state").annotate(Count("pk"))
@@ -141,10 +146,10 @@ def _progress(source: Source) -> MirrorProgress:
         if state in (MirrorState.PENDING, MirrorState.STALE):
             unfinished.add(fan_out)
     behind, stalled = False, {}
-    for row in _fan_outs(source.pk):
-        is_behind, unavailable = row.digest != source.digest, row.cluster.unavailable_reason or row.error
-        if unavailable and (is_behind or row.pk in unfinished):
-            stalled[row.cluster_id] = unavailable
+    for pk, digest, error, cluster, paused, departure, problem in _fan_outs(source.pk):
+        is_behind, unavailable = digest != source.digest, unavailable_reason(paused, departure, problem) or error
+        if unavailable and (is_behind or pk in unfinished):
+            stalled[cluster] = unavailable
         elif is_behind:
             behind = True
     errors = _errors(source) if counts.keys() - {MirrorState.SYNCED} else []
