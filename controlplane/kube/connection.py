@@ -195,6 +195,7 @@ class Connection:
             timeout=timeout,
             preload_content=preload,
         )
+        pool.has_answered = True
         return cast(Reply, reply)
 
     @contextlib.contextmanager

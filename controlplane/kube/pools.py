@@ -53,9 +53,15 @@ class Pool:
         self._manager: urllib3.PoolManager = RESTClientObject(configuration).pool_manager
         if tls:
             self._manager.connection_pool_kw["ssl_context"] = tls
-        self.drop_idle()
+        self._renew()
 
     def drop_idle(self) -> None:
+        if self.has_answered:  # Otherwise no socket is idle, as at each further try during an outage.
+            self._renew()
+
+    def _renew(self) -> None:
+        # Whether any of the present `sockets` has brought a reply.
+        self.has_answered = False
         self._manager.clear()
         sockets = self._manager.connection_from_url(self._server)
         sockets.ConnectionCls = _adapted(type(sockets).ConnectionCls)

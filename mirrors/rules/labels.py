@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import lru_cache
 
 import orjson
 
@@ -62,10 +63,18 @@ class Origin:
 
     @staticmethod
     def of(labels: Mapping[str, str], annotations: Mapping[str, str]) -> "Origin | None":
-        namespace, name = annotations.get(SOURCE_NAMESPACE, ""), annotations.get(SOURCE_NAME, "")
-        if is_mirror(labels) and is_dns_label(namespace) and is_path_segment(name):
-            return Origin(annotations.get(SOURCE_HUB, ""), ObjectKey(namespace, storable_name(name)))
-        return None
+        if not is_mirror(labels):
+            return None
+        return _origin(
+            annotations.get(SOURCE_HUB, ""), annotations.get(SOURCE_NAMESPACE, ""), annotations.get(SOURCE_NAME, "")
+        )
+
+
+@lru_cache(16)  # A fan-out asks about the same origin several times for each mirror.
+def _origin(hub: str, namespace: str, name: str) -> Origin | None:
+    if is_dns_label(namespace) and is_path_segment(name):
+        return Origin(hub, ObjectKey(namespace, storable_name(name)))
+    return None
 
 
 def on_delete_of(annotations: Mapping[str, str]) -> OnDelete:

@@ -54,7 +54,8 @@ def set_watches(owner: str, watches: Iterable[Watch]) -> None:
     stored = {request.watch: request.pk for request in _requests_of(owner)}
     if wanted != stored.keys():
         with transaction.atomic():
-            WatchRequest.objects.filter(pk__in=[stored[watch] for watch in stored.keys() - wanted]).delete()
+            if unwanted := [stored[watch] for watch in stored.keys() - wanted]:
+                WatchRequest.objects.filter(pk__in=unwanted).delete()
             WatchRequest.objects.bulk_create(WatchRequest.of(owner, watch) for watch in wanted - stored.keys())
 
 

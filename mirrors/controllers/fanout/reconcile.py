@@ -5,7 +5,7 @@ when a failed mirror's backoff ends, on a manual sync and at each resync. It wri
 Mirror rows, its own checkpoint and the source's state. No other code writes a mirror.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
@@ -24,7 +24,7 @@ from controlplane.kube.client import Scope
 from controlplane.kube.errors import Unreachable
 from controlplane.kube.objects import ObjectKey
 from mirrors.controllers.fanout import operations
-from mirrors.controllers.fanout.executor import execute
+from mirrors.controllers.fanout.executor import StepResult, execute
 from mirrors.controllers.fanout.inputs import PlanInput, condition_of, ownership_checker_for
 from mirrors.controllers.fanout.operations import OperationContext, SourceChanged
 from mirrors.controllers.fanout.revisions import with_revisions
@@ -192,9 +192,15 @@ def _execute(
     def should_yield() -> bool:
         return bool(op_context.retry_delays) or context.should_yield()
 
+    def save(results: Iterable[StepResult]) -> None:
+        results = list(results)
+        for key, record in results:
+            metrics.measure(fan_out, store.records.get(key) or Record(*key), record)
+        store.save(results)
+
     def finishes(some: Sequence[Step]) -> bool:
-        run, at_once = partial(_run, fan_out, op_context), _writers(fan_out.cluster, context)
-        return execute(some, run, store.save, should_yield, at_once, namespaces.waits_for)
+        run, at_once = partial(operations.run, op_context), _writers(fan_out.cluster, context)
+        return execute(some, run, save, should_yield, at_once, namespaces.waits_for)
 
     namespaces = SlowNamespaces(fan_out, context)
     quick, slow = namespaces.split(steps)
@@ -238,12 +244,6 @@ def _plan(
     withdrawn = {step.record.namespace for step in plan.of(StepType.WITHDRAW)} - plan_input.targets.keys()
     spared = set(plan_input.targeting.among(live_namespaces(context.client, withdrawn).values()))
     return Plan([step for step in plan.steps if step.record.namespace not in spared]), bool(spared)
-
-
-def _run(fan_out: FanOut, context: OperationContext, step: Step) -> Record | None:
-    record = operations.run(context, step)
-    metrics.measure(fan_out, step.record, record)
-    return record
 
 
 def _reserved(fan_out: FanOut, store: MirrorStore) -> dict[ObjectKey, ObjectKey]:

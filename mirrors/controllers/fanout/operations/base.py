@@ -53,6 +53,8 @@ class OperationContext:
     deleted: list[ObjectKey] = field(default_factory=list)
     # For the digest of each content, the digest of its data. Most mirrors share their content.
     data_digests: dict[str, str] = field(default_factory=dict)
+    # Likewise, the `stored_digest` of a mirror that holds nothing else.
+    plain_digests: dict[str, str] = field(default_factory=dict)
 
 
 class Operation:

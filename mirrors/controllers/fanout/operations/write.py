@@ -171,13 +171,19 @@ class Write(Operation):
         return self._synced(reply)._replace(written_at=timezone.now())
 
     def _synced(self, live: Object) -> Record:
-        content, stored = self.content, self.payload_digest(live)
-        record = self.record._replace(
-            digest=content.digest, stored_digest=stored, plain=content.is_all_of(live), found=False
-        )
+        content, plain = self.content, self.content.is_all_of(live)
+        stored = self._plain_digest(live) if plain else self.payload_digest(live)
+        record = self.record._replace(digest=content.digest, stored_digest=stored, plain=plain, found=False)
         record = restarts.holding(record, self.data_digest, live, restarts=self.restarts_consumers)
         note = content.note if self.context.snapshot.desired.transformer else ""
         return record.settled(MirrorState.SYNCED, note, MirrorReason.INCOMPLETE if note else "")
+
+    def _plain_digest(self, live: Object) -> str:
+        """`payload_digest` of an object that holds the content and nothing else, which is the same for all such."""
+        known = self.context.plain_digests
+        if self.content.digest not in known:
+            known[self.content.digest] = self.payload_digest(live)
+        return known[self.content.digest]
 
 
 def _unless_failed(decision: Decision) -> Decision:
