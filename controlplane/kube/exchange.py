@@ -29,10 +29,16 @@ class Reply:
     def __init__(self, socket: Any) -> None:
         self.socket = socket
         self.status = 0
-        self.headers: dict[str, str] = {}
+        # Most replies' headers are never looked at, so they are only collected.
+        self._headers: dict[bytes, bytes] = {}
+        self.on_header = self._headers.__setitem__
         self.is_complete = self.keeps_alive = False
         self._parts: list[bytes] = []
         self.parser = httptools.HttpResponseParser(self)
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return {name.decode("latin-1").title(): value.decode("latin-1") for name, value in self._headers.items()}
 
     @property
     def data(self) -> bytes:
@@ -56,9 +62,6 @@ class Reply:
             if not (self.is_complete and self.keeps_alive):
                 connection.close()
             self._pool._put_conn(connection)
-
-    def on_header(self, name: bytes, value: bytes) -> None:
-        self.headers[name.decode("latin-1").title()] = value.decode("latin-1")
 
     def on_headers_complete(self) -> None:
         self.status, self.keeps_alive = self.parser.get_status_code(), self.parser.should_keep_alive()

@@ -13,6 +13,7 @@ from controlplane.kube.objects import ObjectKey
 from mirrors.models import FanOut, Mirror
 from mirrors.rules.records import Record
 
+_REASON = Record._fields.index("reason")
 _TIMES = [Record._fields.index(name) for name in ("retry_at", "repairs_until", "written_at", "changed_at")]
 # The key, and the columns that the watcher and the rollout write.
 _NOT_UPDATED = ("namespace", "name", "doubts", "assigned")
@@ -63,11 +64,12 @@ class MirrorStore:
                         self._fan_out.mirrors.filter(name=name, namespace__in=batch).delete()
 
     def _row(self, record: Record) -> list[Any]:
+        row: list[Any] = [*record, self._fan_out.pk]
         # A reason may quote an annotation, and PostgreSQL stores no NUL.
-        row: list[Any] = [value.replace("\x00", "") if isinstance(value, str) else value for value in record]
+        row[_REASON] = record.reason.replace("\x00", "")
         for index in _TIMES:
             row[index] = row[index] and connection.ops.adapt_datetimefield_value(row[index])
-        return [*row, self._fan_out.pk]
+        return row
 
 
 def _upsert(rows: list[list[Any]]) -> None:
