@@ -41,7 +41,9 @@ _LONGEST_BACKOFF = 60.0
 # Shared by all such watches. When a whole fleet goes, its retries would leave no time to record that it has gone.
 _retries = RateLimiter(100)
 # This many events within a second are a burst.
-_BURST = 20
+_BURST = 50
+# In seconds: the longest pause, how often a pause asks whether to go on, and the least time between two pauses.
+_LONGEST_PAUSE, _PAUSE_STEP, _BETWEEN_PAUSES = 2.0, 0.1, 1.0
 
 log = structlog.get_logger()
 Extractor = Callable[[Kind, Object], Any]
@@ -91,8 +93,10 @@ class ListWatcher:
     """Lists a scope, then watches it. `timeout` is how many seconds the server keeps each watch open.
 
     Only metadata is asked for, unless there is an `extract` for whole objects. One that `backs_off` tries less and less
-    often during a long outage, so that a fleet's dead clusters cost little. In each second of a burst, reading pauses
-    for `burst_pause` seconds: events that have piled up cost less to read than the same events one by one.
+    often during a long outage, so that a fleet's dead clusters cost little.
+
+    A burst of events while `is_writing` is taken for the echoes of mirrorplane's own writes. The watch then closes, and
+    soon resumes where it left off. That leaves both the server and this process to the writers, and loses no event.
 
     It has a thread only while it connects and lists. Otherwise it shares the event loop named `loop`, so a listener
     that blocks holds up all the watches of that loop.
@@ -107,7 +111,7 @@ class ListWatcher:
         extract: Extractor | None = None,
         *,
         backs_off: bool = False,
-        burst_pause: float = 0,
+        is_writing: Callable[[], bool] | None = None,
         loop: str = "watches",
     ) -> None:
         self._connect = connect
@@ -116,7 +120,8 @@ class ListWatcher:
         self._extract = extract
         self._timeout = max(1, round(timeout))
         self._backs_off = backs_off
-        self._burst_pause = burst_pause
+        self._is_writing = is_writing
+        self._may_pause_at = 0.0
         self._loop = event_loop(loop)
         self._listed_at: float | None = None
         self._is_stopped = False
@@ -187,7 +192,10 @@ class ListWatcher:
         while True:
             opened = time.monotonic()
             version = await self._deliver(stream, version)
-            if time.monotonic() - opened < 1:
+            if not stream.has_ended:
+                stream.close()
+                await self._pause()
+            elif time.monotonic() - opened < 1:
                 await asyncio.sleep(_FIRST_WAIT)
             stream = await self._loop.call(partial(self._open, version))
 
@@ -219,6 +227,7 @@ class ListWatcher:
         return stream
 
     async def _deliver(self, stream: Stream, version: str) -> str:
+        """Until the stream ends, or it is time for a pause. Returns the version to resume from."""
         count, counted_since = 0, time.monotonic()
         while not stream.has_ended:
             events = stream.read()
@@ -231,12 +240,26 @@ class ListWatcher:
                     self._listener.on_event(self._event(item, gone=event["type"] == "DELETED"))
             if (now := time.monotonic()) - counted_since > 1:
                 count, counted_since = 0, now
-            if events:
-                await asyncio.sleep(self._burst_pause if count < _BURST <= count + len(events) else 0)
-                count += len(events)
-            elif not (stream.has_ended or await self._loop.is_readable(stream.fileno(), stream.silence)):
+            count += len(events)
+            if events or stream.has_ended:
+                await asyncio.sleep(0)
+            elif count >= _BURST and now >= self._may_pause_at:  # Only once it has caught up, so it never falls behind.
+                if await self._should_pause():
+                    break
+                count = 0
+            elif not await self._loop.is_readable(stream.fileno(), stream.silence):
                 stream.give_up()
         return version
+
+    async def _should_pause(self) -> bool:
+        return self._is_writing is not None and await self._loop.call(self._is_writing)
+
+    async def _pause(self) -> None:
+        until = time.monotonic() + _LONGEST_PAUSE
+        await asyncio.sleep(_PAUSE_STEP)
+        while time.monotonic() < until and await self._should_pause():
+            await asyncio.sleep(_PAUSE_STEP)
+        self._may_pause_at = time.monotonic() + _BETWEEN_PAUSES
 
     def _event(self, item: Object, *, gone: bool = False) -> WatchEvent:
         event = WatchEvent.of(item, gone=gone)

@@ -12,7 +12,7 @@ from django.utils import timezone
 from controlplane.clusters.hub import hub_uid
 from controlplane.engine.db.prepared import prepared
 from controlplane.engine.watching.handlers import Change, Subscription, Watch
-from controlplane.engine.workqueue.queue import mark_due
+from controlplane.engine.workqueue.queue import ANY_TIME, mark_due
 from controlplane.errors import Problem
 from controlplane.kube import objects as kube
 from controlplane.kube.client import Scope
@@ -21,13 +21,18 @@ from controlplane.names import HUB
 from mirrors.events import enqueue, pulls
 from mirrors.events.drift import detect_drift
 from mirrors.events.sources import handle
-from mirrors.models import Catalog, Kind, Mirror, Pull, Source
+from mirrors.models import Catalog, FanOut, Kind, Mirror, Pull, Source
 from mirrors.rules.dialects import DIALECTS, enabled_dialects
 from mirrors.rules.labels import MIRROR_SELECTOR
 from mirrors.rules.records import OTHERS, OWN
 
 _DISCOVERY_LAG = timedelta(seconds=2)
 _kinds_with = prepared(lambda identity: Kind.objects.filter(identity=identity))
+_running_fan_outs = prepared(
+    lambda cluster, identity: FanOut.objects.filter(
+        lease_until__gt=ANY_TIME, cluster=cluster, source__kind__identity=identity
+    ).values_list("pk", flat=True)[:1]
+)
 
 
 def _by_kind(changes: Sequence[Change]) -> Iterable[tuple[str, Kind, dict[ObjectKey, Change]]]:
@@ -106,11 +111,14 @@ class MirrorEvents(_KindSubscription):
 
     name = "mirrors"
     linger = 0.4
-    burst_pause = 0.5
 
     @classmethod
     def by_label(cls, kind: kube.Kind, cluster: str = HUB) -> Watch:
         return cls.on(cluster, Scope(kind, selector=MIRROR_SELECTOR))
+
+    @classmethod
+    def is_writing(cls, watch: Watch) -> bool:
+        return bool(_running_fan_outs(watch.cluster, watch.scope.kind.identity))
 
     def changed(self, changes: Sequence[Change]) -> Iterable[Change]:
         hub = hub_uid()

@@ -66,16 +66,37 @@ def test_a_watch_reports_what_exists_and_then_each_change(hub, namespace, start_
     assert recorder.lists == [{"old"}]
 
 
-def test_a_burst_is_paused_and_then_arrives_whole_and_in_order(hub, namespace, start_watch, monkeypatch):
+def test_a_burst_of_own_writes_waits_until_they_end_and_then_arrives_whole(hub, namespace, start_watch, monkeypatch):
     monkeypatch.setattr("controlplane.kube.watch._BURST", 1)
-    paused, brief = start_watch(burst_pause=600), start_watch(burst_pause=0.1)
+    monkeypatch.setattr("controlplane.kube.watch._LONGEST_PAUSE", 600)
+    asked, has_written = threading.Event(), threading.Event()
+    paused = start_watch(is_writing=lambda: asked.set() or not has_written.is_set())
+    other = start_watch(is_writing=lambda: False)
+    hub.secret(namespace, "first", {})
+    eventually(asked.is_set)
 
     for number in range(30):
         hub.secret(namespace, f"s{number}", {})
-        eventually(lambda: paused.seen)
+    hub.delete(SECRET, namespace, "s0")
 
-    eventually(lambda: brief.seen == [(f"s{number}", False) for number in range(30)])
-    assert paused.seen == [("s0", False)]
+    expected = [("first", False), *((f"s{number}", False) for number in range(30)), ("s0", True)]
+    eventually(lambda: other.seen == expected)
+    assert paused.seen == [("first", False)]
+    has_written.set()
+    eventually(lambda: paused.seen == expected)
+    assert (len(paused.lists), paused.failures) == (1, [])
+
+
+def test_writes_that_never_end_only_delay_events(hub, namespace, start_watch, monkeypatch):
+    monkeypatch.setattr("controlplane.kube.watch._BURST", 1)
+    asked = threading.Event()
+    recorder = start_watch(is_writing=lambda: asked.set() or True)
+    hub.secret(namespace, "first", {})
+    eventually(asked.is_set)
+
+    hub.secret(namespace, "second", {})
+
+    eventually(lambda: recorder.seen == [("first", False), ("second", False)])
 
 
 def test_events_that_were_on_their_way_when_a_stream_was_interrupted_are_whole(hub, client, namespace):

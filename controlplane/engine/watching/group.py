@@ -1,5 +1,6 @@
 """A group of running watches, with a dispatcher for each subscription that has any."""
 
+import contextlib
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -111,12 +112,18 @@ class WatchGroup:
             timeout,
             subscription.extractor(),
             backs_off=is_seed,
-            burst_pause=subscription.burst_pause,
+            is_writing=partial(_is_writing, watch),
             # These watches wait for the same dispatcher when it is behind, and no others wait with them.
             loop=f"watch {watch.subscription} on {'seeds' if is_seed else HUB}",
         )
         list_watcher.start()
         return list_watcher, listener
+
+
+def _is_writing(watch: Watch) -> bool:
+    with contextlib.suppress(*outages.DATABASE_ERRORS), _connecting, pool.borrowed():
+        return registry.subscriptions[watch.subscription].is_writing(watch)
+    return False
 
 
 def _connect(cluster: str) -> Connection:

@@ -52,14 +52,12 @@ class Change:
 class Subscription:
     """Turns the events of some watches into due rows. An event that several of the watches deliver is handled once.
 
-    Its methods run in the watcher, one call at a time. A method that raises is called again later.
+    Its instance methods run in the watcher, one call at a time. A method that raises is called again later.
     """
 
     name: ClassVar[str]
     # While changes keep coming, the pause between calls of `changed` grows to this many seconds.
     linger: ClassVar[float] = 0.02
-    # How many seconds its watches stop reading in each second of a burst, to leave the processor to the writers.
-    burst_pause: ClassVar[float] = 0
     # Watched on the hub from the start. Other watches are rows, written by `ReconcileContext.watch`.
     always: ClassVar[tuple[Scope, ...]] = ()
     # If shorter than WATCH_TIMEOUT, how often its watches are renewed. A server that hangs is noticed only then.
@@ -73,6 +71,11 @@ class Subscription:
     def extractor(cls) -> Extractor | None:
         """With an extractor, the watches carry whole objects, and each is at once reduced to its event's `facts`."""
         return None
+
+    @classmethod
+    def is_writing(cls, watch: Watch) -> bool:
+        """Whether a reconcile is writing what `watch` covers. If so, a burst of its events may wait for 2 s."""
+        return False
 
     @classmethod
     def static_watches(cls) -> list[Watch]:

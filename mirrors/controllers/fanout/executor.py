@@ -15,7 +15,7 @@ from mirrors.rules.plan import Step
 from mirrors.rules.records import Record
 
 _POLL_SECONDS = 0.05
-_SAVE_SECONDS = 0.25
+_SAVE_SECONDS = 1
 # Writers to add for those that wait for a slow step. Few, since every step is slow on a server that is overloaded.
 _SPARE_WRITERS = 8
 
