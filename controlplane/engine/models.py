@@ -81,7 +81,10 @@ class Conditioned(Row):
         abstract = True
 
     def condition(self, kind: str) -> Condition:
-        return next((Condition(**c) for c in self.conditions if c["type"] == kind), Condition.unknown(kind))
+        for stored in self.conditions:
+            if stored["type"] == kind:
+                return Condition(**stored)
+        return Condition.unknown(kind)
 
     def report(self, *conditions: Condition) -> bool:
         """Store conditions, and say whether any changed."""

@@ -141,9 +141,13 @@ class Dispatcher(threading.Thread):
         self._all_ended([watch])
 
     def _all_listed(self, lists: Mapping[Watch, set[ObjectKey]]) -> None:
+        # An object that the subscription has yet to hear of may be gone by now as well.
+        unhandled = defaultdict(list)
+        for change in self._pending.values():
+            unhandled[change.watch].append(change)
         for watch, present in lists.items():
-            set_aside = [change.event.object_key for change in self._changes_set_aside(watch)]
-            for key in (*self._subscription.known(watch), *set_aside):
+            earlier = [change.event.object_key for change in (*unhandled[watch], *self._changes_set_aside(watch))]
+            for key in (*self._subscription.known(watch), *earlier):
                 if key not in present:
                     self._add(Change(watch, WatchEvent.missing(key), time.monotonic()))
         self._flush()
