@@ -62,8 +62,9 @@ class MirrorsConfig(AppConfig):
         findings.scoped_reporters.append(rollouts.report)
         audit.recorded.connect(notifying.for_rollout, sender=MirrorRollout)
         hooks.register(MirrorClusterHooks())
-        signals.clusters_changed.connect(enqueue.for_clusters)
+        # In this order, since an attacher locks its own row before a source's.
         signals.clusters_changed.connect(accounts.for_clusters)
+        signals.clusters_changed.connect(enqueue.for_clusters)
         signals.clusters_changed.connect(workloads.for_clusters)
         workloads.consumers_changed.connect(revisions.for_sources)
         signals.namespaces_changed.connect(enqueue.for_namespaces)

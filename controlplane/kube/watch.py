@@ -1,6 +1,7 @@
 """Listing and watching objects' metadata, and recovering from expired versions, restarts and dead connections."""
 
 import asyncio
+import contextlib
 import random
 import threading
 import time
@@ -44,6 +45,7 @@ _retries = RateLimiter(100)
 _BURST = 50
 # In seconds: the longest pause, how often a pause asks whether to go on, and the least time between two pauses.
 _LONGEST_PAUSE, _PAUSE_STEP, _BETWEEN_PAUSES = 2.0, 0.1, 1.0
+_ANSWER_SECONDS = 0.25
 
 log = structlog.get_logger()
 Extractor = Callable[[Kind, Object], Any]
@@ -132,7 +134,7 @@ class ListWatcher:
 
     def start(self) -> None:
         self._task = self._loop.start(self._run())
-        self._task.add_done_callback(lambda _task: self._ended.set())
+        self._task.add_done_callback(self._on_end)
 
     def run(self) -> None:
         """Watch until another thread calls `stop`."""
@@ -154,6 +156,11 @@ class ListWatcher:
         """If the watch can't list, cut its next wait short."""
         if self._listed_at is None:
             self._loop.soon(self._woken.set)
+
+    def _on_end(self, task: Future[None]) -> None:
+        if not task.cancelled() and (error := task.exception()):
+            log.error("a watch has ended", scope=str(self._scope), exc_info=error)
+        self._ended.set()
 
     async def _run(self) -> None:
         wait, broken_since = _FIRST_WAIT, time.monotonic()
@@ -202,6 +209,8 @@ class ListWatcher:
     def _list(self) -> tuple[Stream, str]:
         present: set[ObjectKey] = set()
         for page in Client(self._connect()).pages(self._scope, whole=bool(self._extract)):
+            if self._is_stopped:
+                raise Problem("the watch was stopped")
             version = version_of(page)
             for event in map(self._event, page["items"]):
                 present.add(event.object_key)
@@ -241,7 +250,7 @@ class ListWatcher:
             if (now := time.monotonic()) - counted_since > 1:
                 count, counted_since = 0, now
             count += len(events)
-            if events or stream.has_ended:
+            if stream.has_ended or not stream.is_drained:
                 await asyncio.sleep(0)
             elif count >= _BURST and now >= self._may_pause_at:  # Only once it has caught up, so it never falls behind.
                 if await self._should_pause():
@@ -252,7 +261,11 @@ class ListWatcher:
         return version
 
     async def _should_pause(self) -> bool:
-        return self._is_writing is not None and await self._loop.call(self._is_writing)
+        """An answer that is slow to come is a no, since no event is read meanwhile."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_ANSWER_SECONDS):
+                return self._is_writing is not None and await self._loop.call(self._is_writing)
+        return False
 
     async def _pause(self) -> None:
         until = time.monotonic() + _LONGEST_PAUSE

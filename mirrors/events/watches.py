@@ -1,7 +1,7 @@
 """The three things that mirroring watches: the hub's APIs, sources, and mirrors."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
 from typing import Any
 
@@ -117,8 +117,8 @@ class MirrorEvents(_KindSubscription):
         return cls.on(cluster, Scope(kind, selector=MIRROR_SELECTOR))
 
     @classmethod
-    def is_writing(cls, watch: Watch) -> bool:
-        return bool(_running_fan_outs(watch.cluster, watch.scope.kind.identity))
+    def is_writing(cls, watch: Watch) -> Callable[[], bool]:
+        return lambda: bool(_running_fan_outs(watch.cluster, watch.scope.kind.identity))
 
     def changed(self, changes: Sequence[Change]) -> Iterable[Change]:
         hub = hub_uid()

@@ -1,7 +1,7 @@
 """A whole fleet's lists and failures are stored together, and each cluster's events keep their order."""
 
 import pytest
-from django.db import connection
+from django.db import OperationalError, connection
 from django.test.utils import CaptureQueriesContext
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
@@ -80,6 +80,23 @@ def test_a_fleets_lists_are_handled_together_and_one_that_fails_stops_no_other()
 
     assert [name for batch in backlog.inventory.batches for name in batch] == names
     assert len(backlog.inventory.batches) < 10
+
+
+def test_a_batch_that_the_database_ends_for_its_length_is_split(monkeypatch):
+    def all_synced(watches):
+        if len(watches) > 3:
+            raise OperationalError("terminating connection due to transaction timeout")
+        synced.extend(watch.cluster for watch in watches)
+
+    backlog, names, synced = Backlog(), [f"seed-{number}" for number in range(20)], []
+    monkeypatch.setattr("controlplane.engine.db.outages.is_outage", lambda _error: True)
+    backlog.inventory.all_synced = all_synced
+    for name in names:
+        backlog.of(name).listed(set())
+
+    backlog.work_off()
+
+    assert synced == names
 
 
 @settings(max_examples=30)

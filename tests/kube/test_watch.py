@@ -1,15 +1,19 @@
 """A watch misses nothing, whatever happens to its connection."""
 
+import contextlib
 import select
 import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import urllib3
 from hypothesis import given
 from hypothesis import strategies as st
+from kubernetes.client import Configuration
 
 from controlplane.errors import Problem
 from controlplane.kube.client import METADATA, Scope
+from controlplane.kube.connection import Connection
 from controlplane.kube.objects import SECRET, version_of
 from controlplane.kube.stream import Stream
 from controlplane.kube.watch import LAST_APPLIED, ListWatcher, backoff_after
@@ -69,6 +73,7 @@ def test_a_watch_reports_what_exists_and_then_each_change(hub, namespace, start_
 def test_a_burst_of_own_writes_waits_until_they_end_and_then_arrives_whole(hub, namespace, start_watch, monkeypatch):
     monkeypatch.setattr("controlplane.kube.watch._BURST", 1)
     monkeypatch.setattr("controlplane.kube.watch._LONGEST_PAUSE", 600)
+    monkeypatch.setattr("controlplane.kube.watch._ANSWER_SECONDS", 600)
     asked, has_written = threading.Event(), threading.Event()
     paused = start_watch(is_writing=lambda: asked.set() or not has_written.is_set())
     other = start_watch(is_writing=lambda: False)
@@ -87,10 +92,11 @@ def test_a_burst_of_own_writes_waits_until_they_end_and_then_arrives_whole(hub, 
     assert (len(paused.lists), paused.failures) == (1, [])
 
 
-def test_writes_that_never_end_only_delay_events(hub, namespace, start_watch, monkeypatch):
+@pytest.mark.parametrize("seconds", [0, 600], ids=["writes that never end", "no answer"])
+def test_no_pause_lasts(hub, namespace, start_watch, monkeypatch, seconds):
     monkeypatch.setattr("controlplane.kube.watch._BURST", 1)
     asked = threading.Event()
-    recorder = start_watch(is_writing=lambda: asked.set() or True)
+    recorder = start_watch(is_writing=lambda: asked.set() or not threading.Event().wait(seconds))
     hub.secret(namespace, "first", {})
     eventually(asked.is_set)
 
@@ -113,6 +119,34 @@ def test_an_event_of_many_reads_arrives_whole(hub, namespace, start_watch):
     recorder = start_watch(extract=lambda _kind, item: len(item["data"]["k"]))
     hub.secret(namespace, "s", {"k": "x" * 900_000})
     eventually(lambda: [event.facts for event in recorder.events] == [1_200_000])
+
+
+@pytest.mark.parametrize("byte", [b"x", b"\n"], ids=["one endless event", "endless blank lines"])
+def test_a_server_that_floods_its_watch_holds_up_no_other(hub, namespace, start_watch, byte):
+    class Flooding(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.end_headers()
+            with contextlib.suppress(OSError):
+                while "watch=true" in self.path:
+                    self.wfile.write(byte * 65536)
+                self.wfile.write(b'{"metadata": {"resourceVersion": "1"}}')
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Flooding) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        connection, flooded = Connection(Configuration(f"http://127.0.0.1:{server.server_port}")), Recorder()
+        watcher = ListWatcher(lambda: connection, Scope(SECRET), flooded, 300)
+        watcher.start()
+        try:
+            eventually(lambda: flooded.lists)
+            recorder = start_watch()
+            hub.secret(namespace, "s", {})
+            eventually(lambda: recorder.seen == [("s", False)])
+            if byte == b"x":
+                assert str(eventually(lambda: flooded.failures)[0]) == "the watch brought an event of over 32 MiB"
+        finally:
+            watcher.stop()
+            server.shutdown()
 
 
 def test_watches_that_wait_hold_no_thread(hub, namespace, start_watch):

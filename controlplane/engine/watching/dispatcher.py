@@ -222,7 +222,8 @@ class Dispatcher(threading.Thread):
 
     def _settle(self, transitions: Sequence[_Transition]) -> None:
         """A batch that fails is halved, as one of changes is. A watch's latest transition replaces one set aside."""
-        if not (error := self._attempt(partial(self._handle, transitions))):
+        # What looks like an outage may be the database ending a batch that takes too long, or that deadlocks.
+        if not (error := self._attempt(partial(self._handle, transitions), outlasts_outage=len(transitions) == 1)):
             for transition in transitions:
                 self._set_aside.discard(transition.watch)
         elif len(transitions) > 1:
@@ -253,7 +254,7 @@ class Dispatcher(threading.Thread):
     def _changes_set_aside(self, watch: Watch) -> list[Change]:
         return [work for work in self._set_aside.work() if isinstance(work, Change) and work.watch == watch]
 
-    def _attempt(self, step: Callback) -> Exception | None:
+    def _attempt(self, step: Callback, *, outlasts_outage: bool = True) -> Exception | None:
         """Run `step` as the leader, and repeat it through any outage. Returns the error if the step itself fails."""
         wait, is_nested = 0.5, self._busy_since is not None
         self._busy_since = time.monotonic()
@@ -267,6 +268,9 @@ class Dispatcher(threading.Thread):
                         return None
                 except Exception as error:
                     if not outages.is_outage(error):
+                        return error
+                    if not outlasts_outage:
+                        connection.close()
                         return error
                     outages.database.failed(error)
                     self._outage = Stall.cause_of(error)

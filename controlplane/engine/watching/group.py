@@ -21,6 +21,7 @@ from controlplane.names import HUB
 
 # At a start all of a fleet's watches connect at once, and each needs a database session to look up its cluster.
 _connecting = threading.Semaphore(4)
+_asking = threading.Semaphore(2)
 
 
 class WatchGroup:
@@ -104,7 +105,7 @@ class WatchGroup:
         # The first of a cluster's watches to get through brings the others back.
         listener.on_recovery = partial(self.retry, watch.cluster)
         timeout = min(settings.WATCH_TIMEOUT, subscription.renewal).total_seconds()
-        connect = partial(_connect, watch.cluster)
+        connect, is_writing = partial(_connect, watch.cluster), subscription.is_writing(watch)
         list_watcher = ListWatcher(
             connect,
             watch.scope,
@@ -112,7 +113,7 @@ class WatchGroup:
             timeout,
             subscription.extractor(),
             backs_off=is_seed,
-            is_writing=partial(_is_writing, watch),
+            is_writing=partial(_ask, is_writing) if is_writing else None,
             # These watches wait for the same dispatcher when it is behind, and no others wait with them.
             loop=f"watch {watch.subscription} on {'seeds' if is_seed else HUB}",
         )
@@ -120,9 +121,14 @@ class WatchGroup:
         return list_watcher, listener
 
 
-def _is_writing(watch: Watch) -> bool:
-    with contextlib.suppress(*outages.DATABASE_ERRORS), _connecting, pool.borrowed():
-        return registry.subscriptions[watch.subscription].is_writing(watch)
+def _ask(is_writing: Callable[[], bool]) -> bool:
+    """Says no if the database fails, or if too many watches ask at once."""
+    if _asking.acquire(blocking=False):
+        try:
+            with contextlib.suppress(*outages.DATABASE_ERRORS), pool.borrowed():
+                return is_writing()
+        finally:
+            _asking.release()
     return False
 
 

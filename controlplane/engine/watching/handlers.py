@@ -3,7 +3,7 @@
 import hashlib
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import ClassVar
@@ -73,9 +73,9 @@ class Subscription:
         return None
 
     @classmethod
-    def is_writing(cls, watch: Watch) -> bool:
-        """Whether a reconcile is writing what `watch` covers. If so, a burst of its events may wait for 2 s."""
-        return False
+    def is_writing(cls, watch: Watch) -> Callable[[], bool] | None:
+        """A function that says whether a reconcile is writing what `watch` covers. If so, a burst may wait for 2 s."""
+        return None
 
     @classmethod
     def static_watches(cls) -> list[Watch]:
