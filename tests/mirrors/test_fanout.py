@@ -23,7 +23,7 @@ from controlplane.engine.workqueue.runner import runner
 from controlplane.kube import connection as kube_connection
 from controlplane.kube.client import Client
 from controlplane.kube.errors import ApiError
-from controlplane.kube.objects import SECRET
+from controlplane.kube.objects import CONFIG_MAP, SECRET
 from controlplane.kube.watch import WatchEvent
 from mirrors.actions import MIRROR_ACTIONS, PAUSE, RESUME, SYNC
 from mirrors.controllers.fanout import reconcile as fan_outs
@@ -172,6 +172,15 @@ def test_a_mirror_that_is_deleted_before_its_creation_is_recorded_comes_back(sta
     MirrorEvents().changed(list(deferred))
     stage.settle()
     assert stage.values() == ["1"] * 3
+
+
+def test_only_a_running_fan_out_of_the_same_kind_and_cluster_pauses_a_watch_of_mirrors(stage):
+    def pauses(*where):
+        return MirrorEvents.is_writing(MirrorEvents.by_label(*where))()
+
+    assert not pauses(SECRET)
+    FanOut.objects.update(lease="worker", lease_until=timezone.now())
+    assert (pauses(SECRET), pauses(CONFIG_MAP), pauses(SECRET, "edge")) == (True, False, False)
 
 
 def test_a_write_whose_row_was_never_saved_still_dates_the_mirror(stage):

@@ -129,6 +129,19 @@ def test_edited_and_deleted_mirrors_are_put_back(source, hub):
     source.wait_for_data({"k": "1"})
 
 
+def test_mirrors_that_are_edited_and_deleted_while_a_large_fan_out_writes_are_put_back(source, hub, prefix):
+    namespaces = [source.namespace(f"n{number:03}") for number in range(200)]
+    source.secret(target_namespaces=f"{prefix}-n*")
+    edited, deleted = namespaces[60:62]
+    source.wait_for_data({"k": "1"}, edited, deleted)
+
+    hub.patch(SECRET, edited, source.name, data=encoded({"k": "edited"}))
+    hub.delete(SECRET, deleted, source.name)
+
+    source.wait_for_data({"k": "1"}, *namespaces)
+    source.wait_for_state("synced")
+
+
 def test_a_mirror_that_another_writer_keeps_changing_backs_off_and_names_it(source, hub):
     source.mirrored()
     for _ in range(21):
