@@ -208,19 +208,20 @@ class ListWatcher:
 
     def _list(self) -> tuple[Stream, str]:
         present: set[ObjectKey] = set()
-        for page in Client(self._connect()).pages(self._scope, whole=bool(self._extract)):
+        connection = self._connect()
+        for page in Client(connection).pages(self._scope, whole=bool(self._extract)):
             if self._is_stopped:
                 raise Problem("the watch was stopped")
             version = version_of(page)
             for event in map(self._event, page["items"]):
                 present.add(event.object_key)
                 self._listener.on_event(event)
-        stream = self._open(version)
+        stream = self._open(version, connection)
         self._listed_at = time.monotonic()
         self._listener.listed(present)
         return stream, version
 
-    def _open(self, version: str) -> Stream:
+    def _open(self, version: str, connection: Connection | None = None) -> Stream:
         query: dict[str, str | int] = {
             **self._scope.query,
             "watch": "true",
@@ -229,8 +230,9 @@ class ListWatcher:
             "timeoutSeconds": self._timeout,
         }
         accept = JSON if self._extract else METADATA
+        connection = connection or self._connect()
         # The server promises no bookmarks. The only sign of a dead connection is that the watch outlasts its timeout.
-        stream = self._stream = self._connect().stream(self._scope.path, query, accept, self._timeout * 1.05 + 2)
+        stream = self._stream = connection.stream(self._scope.path, query, accept, self._timeout * 1.05 + 2)
         if self._is_stopped:  # The coroutine may have ended without seeing this stream.
             self._loop.soon(stream.close)
         return stream

@@ -35,6 +35,14 @@ _running_fan_outs = prepared(
 )
 
 
+def _mirrors(cluster: str, identity: str, occupants: Sequence[str]) -> QuerySet[Mirror]:
+    rows = Mirror.objects.filter(fan_out__cluster=cluster, fan_out__source__kind__identity=identity)
+    return rows.filter(occupant__in=occupants).order_by()
+
+
+_own_keys = prepared(lambda cluster, identity: _mirrors(cluster, identity, OWN).values_list("namespace", "name"))
+
+
 def _by_kind(changes: Sequence[Change]) -> Iterable[tuple[str, Kind, dict[ObjectKey, Change]]]:
     groups: dict[tuple[str, str], dict[ObjectKey, Change]] = defaultdict(dict)
     for change in changes:
@@ -127,9 +135,7 @@ class MirrorEvents(_KindSubscription):
         ]
 
     def known(self, watch: Watch) -> Iterable[ObjectKey]:
-        rows = Mirror.objects.filter(
-            fan_out__cluster=watch.cluster,
-            fan_out__source__kind__identity=watch.scope.kind.identity,
-            occupant__in=OWN if watch.scope.selector else OTHERS,
-        )
-        return _keys_in_scope(rows, watch.scope)
+        scope = watch.scope
+        if scope.selector and not (scope.namespace or scope.name):  # Every seed has this watch.
+            return list(map(ObjectKey._make, _own_keys(watch.cluster, scope.kind.identity)))
+        return _keys_in_scope(_mirrors(watch.cluster, scope.kind.identity, OWN if scope.selector else OTHERS), scope)
