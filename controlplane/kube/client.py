@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from controlplane.kube.connection import JSON, Connection
+from controlplane.kube.connection import Connection
 from controlplane.kube.errors import ApiError
 from controlplane.kube.objects import Kind, Object, ObjectKey, is_alias, key_of
+from controlplane.kube.request import JSON, Request, decoded
 
 # Accept headers that ask for metadata alone. A watch that sends the header for lists gets an empty stream.
 METADATA_LIST = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
@@ -14,7 +15,7 @@ METADATA = f"{JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1,{JSON}"
 PAGE_SIZE = 500
 # Whole objects take many times the memory of their metadata.
 WHOLE_PAGE_SIZE = 100
-# The API server takes 10,000 operations in a JSON Patch, and `Client.patch` adds one.
+# The API server takes 10,000 operations in a JSON Patch, and `Request.patch` adds one.
 MOST_PATCH_OPERATIONS = 9_999
 
 
@@ -97,21 +98,13 @@ class Client:
             yield from page["items"]
 
     def create(self, kind: Kind, item: Object, *, dry_run: bool = False) -> Object:
-        namespace = item["metadata"].get("namespace", "")
-        return self.request("POST", kind.path(namespace), item, query={"dryRun": "All"} if dry_run else None)
+        return decoded(self.send(Request.create(kind, item, dry_run=dry_run)))
 
     def replace(self, kind: Kind, item: Object) -> Object:
-        """Replace the live object with `item`, if it still has the uid and version that `item` names."""
-        assert item["metadata"]["uid"]
-        assert item["metadata"]["resourceVersion"]  # Without this, the server would replace any version.
-        return self.request("PUT", kind.path_of(item), item)
+        return decoded(self.send(Request.replace(kind, item)))
 
     def patch(self, kind: Kind, key: ObjectKey, version: str, operations: list[Object]) -> Object:
-        """Apply a JSON Patch if the object is still at `version`."""
-        # Setting a stale version is refused with a 409, whereas a failed `test` operation would be a bare 422.
-        guard = {"op": "replace", "path": "/metadata/resourceVersion", "value": version}
-        path = self.path_of(kind, key)
-        return self.request("PATCH", path, [guard, *operations], content_type="application/json-patch+json")
+        return decoded(self.send(Request.patch(self.path_of(kind, key), version, operations)))
 
     def amend(self, kind: Kind, live: Object, changes: Object) -> Object:
         """Merge `changes` into an object if it is still as it was read."""
@@ -120,10 +113,8 @@ class Client:
         return self.request("PATCH", kind.path_of(live), body, content_type="application/merge-patch+json")
 
     def delete(self, kind: Kind, key: ObjectKey, *, uid: str, version: str = "") -> Object:
-        """Delete the object only if it has this uid, and this version if given. If finalizers hold it, return it."""
-        preconditions = {"uid": uid} | ({"resourceVersion": version} if version else {})
-        options = {"preconditions": preconditions, "propagationPolicy": "Background"}
-        return self.request("DELETE", self.path_of(kind, key), options)
+        """If finalizers hold the object, return it."""
+        return decoded(self.send(Request.delete(self.path_of(kind, key), uid=uid, version=version)))
 
     def path_of(self, kind: Kind, key: ObjectKey) -> str:
         """An object's URL. An alias is looked up by listing its namespace, and raises a 404 if no object has it."""
@@ -138,6 +129,10 @@ class Client:
     def request(self, method: str, path: str, body: object = None, **options: Any) -> Object:
         """Any request, such as one for a subresource. Options are those of `Connection.request`."""
         return self.connection.request(method, path, body, **options)
+
+    def send(self, request: Request) -> bytes:
+        """The reply's body, for `decoded`."""
+        return self.connection.send(request)
 
     def before_read(self, scope: Scope) -> None:
         """Called before each read, so that a subclass can refuse it."""

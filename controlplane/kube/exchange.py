@@ -22,6 +22,8 @@ class Reply:
     """As much of `urllib3.HTTPResponse` as a pool and `Connection` use. The parser calls the `on_` methods."""
 
     version_string, length_remaining = "HTTP/1.1", 0
+    # Each new parser looks these up, and a missing attribute costs it an exception.
+    on_message_begin = on_status = on_chunk_header = on_chunk_complete = None
     # For a watch, urllib3 sets these two, and leaves it to the reply to give the connection back.
     _connection: HTTPConnection | None = None
     _pool: HTTPConnectionPool
@@ -84,7 +86,7 @@ class ExchangingConnection(HTTPConnection):
         self, method: str, url: str, body: bytes | None, headers: Mapping[str, str], **options: Any
     ) -> None:
         self._is_stream = not options["preload_content"]
-        lines = [f"{method} {url} HTTP/1.1", *(f"{name}: {value}" for name, value in headers.items())]
+        lines = [f"{method} {url} HTTP/1.1", *map(": ".join, headers.items())]
         if method != "GET":
             lines.append(f"Content-Length: {len(body or b'')}")
         if not "".join(lines).isprintable():

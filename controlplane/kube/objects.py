@@ -3,6 +3,7 @@
 import hashlib
 import re
 from dataclasses import dataclass
+from functools import cached_property  # noqa: TID251 (it waits for nothing here)
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
@@ -10,6 +11,7 @@ Object = dict[str, Any]
 
 _DNS_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
 LONGEST_NAME = 253
+_UNRESERVED = re.compile(r"[\w.-]+", re.ASCII)
 _ALIAS = re.compile(r"[^/%]{0,60}%[0-9a-f]{24}")
 _KIND_NAME = re.compile(rf"([A-Za-z][-A-Za-z0-9]*)\.(v[0-9][a-z0-9]*)((?:\.{_DNS_LABEL})*)", re.IGNORECASE | re.ASCII)
 
@@ -38,7 +40,7 @@ class KindName:
             raise ValueError(f'"{text}" is not a kind; write one such as Secret.v1 or Ingress.v1.networking.k8s.io')
         return KindName(match[1], match[2].lower(), match[3][1:].lower())
 
-    @property
+    @cached_property
     def identity(self) -> str:
         """What stays the same across versions and letter case."""
         return f"{self.kind.lower()}.{self.group}".rstrip(".")
@@ -59,13 +61,9 @@ class Kind(KindName):
     namespaced: bool = True
 
     def path(self, namespace: str = "", name: str = "") -> str:
-        parts = ["/apis" if self.group else "/api", self.api_version]
-        if namespace:
-            parts += ["namespaces", quote(namespace, safe="")]
-        parts.append(self.plural)
-        if name:
-            parts.append(quote(name, safe=""))
-        return "/".join(parts)
+        within = f"/namespaces/{_quoted(namespace)}" if namespace else ""
+        collection = f"{'/apis' if self.group else '/api'}/{self.api_version}{within}/{self.plural}"
+        return f"{collection}/{_quoted(name)}" if name else collection
 
     def path_of(self, item: Object) -> str:
         return self.path(item["metadata"].get("namespace", ""), item["metadata"]["name"])
@@ -80,6 +78,10 @@ CRD = Kind(
     "CustomResourceDefinition", "v1", "apiextensions.k8s.io", plural="customresourcedefinitions", namespaced=False
 )
 API_SERVICE = Kind("APIService", "v1", "apiregistration.k8s.io", plural="apiservices", namespaced=False)
+
+
+def _quoted(segment: str) -> str:
+    return segment if _UNRESERVED.fullmatch(segment) else quote(segment, safe="")
 
 
 def key_of(item: Object) -> ObjectKey:

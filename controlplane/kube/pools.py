@@ -51,6 +51,8 @@ class Pool:
             configuration.ssl_ca_cert = None  # Or each new socket would load it into the shared context again.
         self._server: str = configuration.host
         self._manager: urllib3.PoolManager = RESTClientObject(configuration).pool_manager
+        usual = self._manager.pool_classes_by_scheme
+        self._manager.pool_classes_by_scheme = {scheme: _adapted(usual[scheme]) for scheme in usual}
         if tls:
             self._manager.connection_pool_kw["ssl_context"] = tls
         self._renew()
@@ -63,9 +65,7 @@ class Pool:
         # Whether any of the present `sockets` has brought a reply.
         self.has_answered = False
         self._manager.clear()
-        sockets = self._manager.connection_from_url(self._server)
-        sockets.ConnectionCls = _adapted(type(sockets).ConnectionCls)
-        self.sockets = sockets
+        self.sockets = self._manager.connection_from_url(self._server)
 
     def reuse(self, method: str, url: str, body: bytes | None, headers: Mapping[str, str], seconds: float) -> Any:
         """Send a simple request on a socket that has just answered, and return the reply. None if that can't be done.
@@ -96,10 +96,26 @@ class Pool:
             sockets._put_conn(connection)
 
 
+class _IdleSockets(queue.LifoQueue[Any]):
+    """Nothing ever waits for an idle socket, so a list does without the queue's locks. A race may keep a few extra."""
+
+    def get(self, block: bool = False, timeout: float | None = None) -> Any:
+        try:
+            return self.queue.pop()
+        except IndexError:
+            raise queue.Empty from None
+
+    def put(self, item: Any, block: bool = False, timeout: float | None = None) -> None:
+        if len(self.queue) >= self.maxsize:
+            raise queue.Full
+        self.queue.append(item)
+
+
 @functools.cache
 def _adapted(usual: Any) -> Any:
-    """urllib3 has a class of connection each for plain HTTP, HTTPS and SOCKS."""
-    return type(usual.__name__, (ExchangingConnection, usual), {})
+    """urllib3 has a class of pool each for plain HTTP, HTTPS and SOCKS."""
+    connection = type(usual.ConnectionCls.__name__, (ExchangingConnection, usual.ConnectionCls), {})
+    return type(usual.__name__, (usual,), {"ConnectionCls": connection, "QueueCls": _IdleSockets})
 
 
 def _presenting(certificate: str, configuration: Configuration) -> ssl.SSLContext:

@@ -15,7 +15,7 @@ import structlog
 
 from controlplane.errors import Problem
 from controlplane.kube.client import METADATA, Client, Scope
-from controlplane.kube.connection import JSON, Connection
+from controlplane.kube.connection import Connection
 from controlplane.kube.errors import ApiError
 from controlplane.kube.event_loop import event_loop, is_set_within
 from controlplane.kube.objects import (
@@ -29,6 +29,7 @@ from controlplane.kube.objects import (
     version_of,
 )
 from controlplane.kube.rate_limit import RateLimiter
+from controlplane.kube.request import JSON
 from controlplane.kube.stream import Stream
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"

@@ -10,6 +10,7 @@ from controlplane.kube import connection
 from controlplane.kube.client import Client
 from controlplane.kube.errors import Cause, Unreachable
 from controlplane.kube.objects import SECRET
+from controlplane.kube.request import WRITE_TIMEOUT
 from controlplane.kube.waiting import when_slow
 from tests.support.tunnel import Tunnel
 from tests.support.webhook import hanging_webhook
@@ -65,7 +66,7 @@ def test_a_frozen_server_is_given_up_on_after_one_probe(hub, namespace, monkeypa
     hub.processes["kube-apiserver"].send(signal.SIGSTOP)
     try:
         with ThreadPoolExecutor(1) as pool:
-            error = pool.submit(client.create, SECRET, secret(namespace, "t")).exception(connection.WRITE_TIMEOUT / 2)
+            error = pool.submit(client.create, SECRET, secret(namespace, "t")).exception(WRITE_TIMEOUT / 2)
     finally:
         hub.processes["kube-apiserver"].send(signal.SIGCONT)
     assert error.cause == Cause.TIMEOUT

@@ -22,6 +22,7 @@ from controlplane.engine.workqueue.resync import Slice
 from controlplane.engine.workqueue.runner import runner
 from controlplane.kube import connection as kube_connection
 from controlplane.kube.client import Client
+from controlplane.kube.connection import Connection
 from controlplane.kube.errors import ApiError
 from controlplane.kube.objects import CONFIG_MAP, SECRET
 from controlplane.kube.watch import WatchEvent
@@ -263,13 +264,15 @@ def test_every_mirror_is_reconciled_again_once_in_each_resync_period(stage):
 
 
 def test_a_cluster_that_answers_with_a_long_retry_after_is_left_alone_that_long(stage, monkeypatch, settings):
-    def refuse(*_):
+    def refuse(self, request, check=None, send=Connection.send):
+        if request.method != "POST":
+            return send(self, request, check)
         time.sleep(0.01)
         raise ApiError(429, {"message": "too many requests"}, retry_after=600)
 
     settings.REQUESTS_PER_SECOND = {"": 4}  # One writer.
     stage.add(100)
-    monkeypatch.setattr(Client, "create", refuse)
+    monkeypatch.setattr(Connection, "send", refuse)
     stage.settle()
 
     assert 0 < Mirror.objects.filter(state="failed").count() < 100

@@ -18,6 +18,7 @@ from controlplane.engine.workqueue import leases, queue
 from controlplane.engine.workqueue.limits import ConcurrencyLimit, ConcurrencyLimiter
 from controlplane.kube.client import Client, Scope
 from controlplane.kube.objects import Object
+from controlplane.kube.request import Request, decoded
 from controlplane.names import HUB
 
 # Long reconciles that share a concurrency limit take turns. Each turn starts with some setup, so a turn lasts this many
@@ -172,5 +173,8 @@ class _GuardedClient(Client):
         self._context.guard.check(self._cluster, scope)
 
     def request(self, method: str, path: str, body: object = None, **options: Any) -> Object:
+        return decoded(self.send(Request.of(method, path, body, **options)))
+
+    def send(self, request: Request) -> bytes:
         assert not (settings.STRICT_WATCHES and connection.in_atomic_block), "no transaction may wait for a cluster"
-        return super().request(method, path, body, check=self._context.check, **options)
+        return self.connection.send(request, self._context.check)

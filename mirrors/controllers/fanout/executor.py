@@ -11,6 +11,7 @@ from functools import partial
 from controlplane.kube.objects import ObjectKey
 from controlplane.kube.waiting import when_slow
 from controlplane.threads import use_batch_scheduling
+from mirrors.controllers.fanout.pipeline import Pipeline, Staged, StepResult
 from mirrors.rules.plan import Step
 from mirrors.rules.records import Record
 
@@ -19,11 +20,67 @@ _SAVE_SECONDS = 1
 # Writers to add for those that wait for a slow step. Few, since every step is slow on a server that is overloaded.
 _SPARE_WRITERS = 8
 
-StepResult = tuple[ObjectKey, Record | None]
-
 
 class _Cancelled(Exception):
     """A slow request was given up. As after a kill, the row stays as it was, and preconditions guard the next try."""
+
+
+def execute_staged(
+    steps: Sequence[Step],
+    prepare: Callable[[Step], Staged],
+    save: Callable[[Sequence[StepResult]], None],
+    should_yield: Callable[[], bool],
+    at_once: int,
+    waits_for: Callable[[Step], bool],
+) -> bool:
+    """Say whether all the steps were done. If a step raises, no more start, and the finished ones are saved first.
+
+    Only the steps' stages run in other threads. Each reconcile has its own threads, so no source waits behind another.
+    `waits_for` is asked every few seconds about a step that the server is slow to answer. A no ends the run.
+    """
+    pipeline = Pipeline(steps, prepare)
+    if len(steps) <= 1:
+        _write(pipeline, lambda: False, waits_for)
+        save(pipeline.take_results())
+        return pipeline.is_done
+    reported, slow = deque[Step](), set[ObjectKey]()
+    yielding, stop = threading.Event(), threading.Event()
+
+    def report(step: Step) -> bool:
+        reported.append(step)
+        return not stop.is_set()
+
+    def work() -> None:
+        try:
+            _write(pipeline, lambda: stop.is_set() or yielding.is_set(), report)
+        except BaseException:
+            stop.set()
+            raise
+
+    with contextlib.ExitStack() as on_exit:
+        on_exit.callback(pipeline.finish)  # Even if no row can be saved, each delete is noted for the audit log.
+        pool = on_exit.enter_context(ThreadPoolExecutor(at_once + _SPARE_WRITERS, "writer", use_batch_scheduling))
+        on_exit.callback(stop.set)
+        writers = [pool.submit(work) for _ in steps[:at_once]]
+        busy, saved_at = len(writers), time.monotonic()
+        while busy:
+            busy = len(wait(writers, _POLL_SECONDS).not_done)
+            if not busy or time.monotonic() - saved_at >= _SAVE_SECONDS:
+                save(pipeline.take_results())
+                saved_at = time.monotonic()
+            while reported and not stop.is_set():
+                slow.add((late := reported.popleft()).record.object_key)
+                if not waits_for(late):
+                    stop.set()
+            if pipeline.has_more and should_yield():
+                yielding.set()
+            elif pipeline.has_more and busy and slow and not stop.is_set():
+                # Also after yielding: `waits_for` may have made way for the rows that were waiting.
+                yielding.clear()
+                writers += [pool.submit(work) for _ in range(at_once + min(len(slow), _SPARE_WRITERS) - busy)]
+    for writer in writers:
+        writer.result()
+    return pipeline.is_done
 
 
 def execute(
@@ -34,72 +91,32 @@ def execute(
     at_once: int,
     waits_for: Callable[[Step], bool] = lambda _step: True,
 ) -> bool:
-    """Say whether all the steps were done. If a step raises, no more start, and the finished ones are saved first.
-
-    Only `run` is called in other threads. Each reconcile has its own threads, so no source waits behind another.
-    `waits_for` is asked every few seconds about a step that the server is slow to answer. A no ends the run.
-    """
-    if len(steps) <= 1:
-        with contextlib.suppress(_Cancelled):
-            save([_attempt(run, step, waits_for) for step in steps])
-            return True
-        return False
-    waiting, results, reported, slow = deque(steps), deque[StepResult](), deque[Step](), set[ObjectKey]()
-    yielding, stop = threading.Event(), threading.Event()
-
-    def report(step: Step) -> bool:
-        reported.append(step)
-        return not stop.is_set()
-
-    def work() -> None:
-        try:
-            while not (stop.is_set() or yielding.is_set()) and (step := _next(waiting)):
-                try:
-                    results.append(_attempt(run, step, report))
-                except _Cancelled:
-                    waiting.append(step)
-        except BaseException:
-            stop.set()
-            raise
-
-    with ThreadPoolExecutor(at_once + _SPARE_WRITERS, "writer", use_batch_scheduling) as pool:
-        writers = [pool.submit(work) for _ in steps[:at_once]]
-        try:
-            busy, saved_at = len(writers), time.monotonic()
-            while busy:
-                busy = len(wait(writers, _POLL_SECONDS).not_done)
-                if not busy or time.monotonic() - saved_at >= _SAVE_SECONDS:
-                    save([results.popleft() for _ in range(len(results))])
-                    saved_at = time.monotonic()
-                while not stop.is_set() and (late := _next(reported)):
-                    slow.add(late.record.object_key)
-                    if not waits_for(late):
-                        stop.set()
-                if waiting and should_yield():
-                    yielding.set()
-                elif waiting and busy and slow and not stop.is_set():
-                    # Also after yielding: `waits_for` may have made way for the rows that were waiting.
-                    yielding.clear()
-                    writers += [pool.submit(work) for _ in range(at_once + min(len(slow), _SPARE_WRITERS) - busy)]
-        finally:
-            stop.set()
-    for writer in writers:
-        writer.result()
-    return not waiting
+    """`execute_staged` for a `run` that does a whole step. Only programs written for earlier releases call this."""
+    return execute_staged(steps, partial(_Whole, run), save, should_yield, at_once, waits_for)
 
 
-def _attempt(run: Callable[[Step], Record | None], step: Step, waits_for: Callable[[Step], bool]) -> StepResult:
-    with when_slow(partial(_cancel_unless, waits_for, step)):
-        return step.record.object_key, run(step)
+class _Whole:
+    can_wait = False
+
+    def __init__(self, run: Callable[[Step], Record | None], step: Step) -> None:
+        self._run, self.step = run, step
+
+    def perform(self) -> None:
+        self._result = self._run(self.step)
+
+    def finish(self) -> Record | None:
+        return self._result
 
 
-def _cancel_unless(waits_for: Callable[[Step], bool], step: Step) -> None:
-    if not waits_for(step):
-        raise _Cancelled
+def _write(pipeline: Pipeline, should_stop: Callable[[], bool], waits_for: Callable[[Step], bool]) -> None:
+    """One writer's work: perform operations until there are none, it should stop, or a slow one is cancelled."""
+    operation: Staged | None = None
 
+    def cancel_unless_awaited() -> None:
+        if operation and not waits_for(operation.step):
+            raise _Cancelled
 
-def _next(waiting: deque[Step]) -> Step | None:
-    try:
-        return waiting.popleft()
-    except IndexError:
-        return None
+    with contextlib.suppress(_Cancelled), when_slow(cancel_unless_awaited):
+        while not should_stop() and (operation := pipeline.take()):
+            operation.perform()
+            pipeline.give_back(operation)

@@ -5,7 +5,7 @@ when a failed mirror's backoff ends, on a manual sync and at each resync. It wri
 Mirror rows, its own checkpoint and the source's state. No other code writes a mirror.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
@@ -24,9 +24,10 @@ from controlplane.kube.client import Scope
 from controlplane.kube.errors import Unreachable
 from controlplane.kube.objects import ObjectKey
 from mirrors.controllers.fanout import operations
-from mirrors.controllers.fanout.executor import StepResult, execute
+from mirrors.controllers.fanout.executor import execute_staged
 from mirrors.controllers.fanout.inputs import PlanInput, condition_of, ownership_checker_for
 from mirrors.controllers.fanout.operations import OperationContext, SourceChanged
+from mirrors.controllers.fanout.pipeline import StepResult
 from mirrors.controllers.fanout.revisions import with_revisions
 from mirrors.controllers.fanout.scope import ReconcileScope
 from mirrors.controllers.fanout.shared_reads import shared_reads, version_to_store
@@ -192,15 +193,14 @@ def _execute(
     def should_yield() -> bool:
         return bool(op_context.retry_delays) or context.should_yield()
 
-    def save(results: Iterable[StepResult]) -> None:
-        results = list(results)
+    def save(results: Sequence[StepResult]) -> None:
         for key, record in results:
             metrics.measure(fan_out, store.records.get(key) or Record(*key), record)
         store.save(results)
 
     def finishes(some: Sequence[Step]) -> bool:
-        run, at_once = partial(operations.run, op_context), _writers(fan_out.cluster, context)
-        return execute(some, run, save, should_yield, at_once, namespaces.waits_for)
+        prepare, at_once = partial(operations.prepare, op_context), _writers(fan_out.cluster, context)
+        return execute_staged(some, prepare, save, should_yield, at_once, namespaces.waits_for)
 
     namespaces = SlowNamespaces(fan_out, context)
     quick, slow = namespaces.split(steps)

@@ -1,6 +1,7 @@
 """A fan-out's mirror rows, as records."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
+from datetime import datetime
 from typing import Any
 
 import orjson
@@ -49,10 +50,11 @@ class MirrorStore:
     def save(self, results: Iterable[tuple[ObjectKey, Record | None]]) -> None:
         """Store each record, or delete the row for None. Raises `LeaseLost` unless this worker holds the lease."""
         kept, forgotten = dict[ObjectKey, list[Any]](), dict[str, list[str]]()
+        adapt = connection.ops.adapt_datetimefield_value
         for key, record in results:
             if record:
                 self.records[key] = record
-                kept[key] = self._row(record)
+                kept[key] = self._row(record, adapt)
             else:
                 self.records.pop(key, None)
                 forgotten.setdefault(key.name, []).append(key.namespace)
@@ -63,12 +65,12 @@ class MirrorStore:
                     for batch in in_batches(namespaces):
                         self._fan_out.mirrors.filter(name=name, namespace__in=batch).delete()
 
-    def _row(self, record: Record) -> list[Any]:
+    def _row(self, record: Record, adapt: Callable[[datetime], object]) -> list[Any]:
         row: list[Any] = [*record, self._fan_out.pk]
         # A reason may quote an annotation, and PostgreSQL stores no NUL.
         row[_REASON] = record.reason.replace("\x00", "")
         for index in _TIMES:
-            row[index] = row[index] and connection.ops.adapt_datetimefield_value(row[index])
+            row[index] = row[index] and adapt(row[index])
         return row
 
 

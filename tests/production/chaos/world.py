@@ -6,8 +6,8 @@ import contextlib
 import urllib3
 
 from controlplane.kube.client import Scope
-from controlplane.kube.connection import JSON
 from controlplane.kube.objects import key_of, version_of
+from controlplane.kube.request import JSON
 from tests.support import fleet
 from tests.support.site import Site
 

@@ -9,13 +9,13 @@ from mirrors.controllers.fanout.operations.base import Operation, OperationConte
 from mirrors.controllers.fanout.operations.fill import Fill
 from mirrors.controllers.fanout.operations.observe import Observe
 from mirrors.controllers.fanout.operations.remove import Remove
-from mirrors.controllers.fanout.operations.revision import WriteRevision
+from mirrors.controllers.fanout.operations.revision import FindRevision, WriteRevision
 from mirrors.controllers.fanout.operations.write import Write
 from mirrors.rules.actions import StepType
 from mirrors.rules.plan import Step
 from mirrors.rules.records import Record
 
-__all__ = ["REMOVALS", "OperationContext", "SourceChanged", "run"]
+__all__ = ["REMOVALS", "OperationContext", "SourceChanged", "prepare", "run"]
 
 REMOVALS = (StepType.WITHDRAW, StepType.RELEASE, StepType.DISOWN)
 _OPERATIONS: dict[StepType, type[Operation]] = {
@@ -26,8 +26,19 @@ _OPERATIONS: dict[StepType, type[Operation]] = {
 }
 
 
+def prepare(context: OperationContext, step: Step) -> Operation:
+    """The step's operation, ready to be performed. Performing it raises `Unreachable` and `SourceChanged`."""
+    operation_type, revisions = _OPERATIONS[step.type], context.snapshot.desired.revisions
+    if step.type is StepType.WRITE and revisions:
+        is_known = len(revisions) == 1 or step.record.assigned or step.record.revision
+        operation_type = WriteRevision if is_known else FindRevision
+    operation = operation_type(context, step)
+    operation.prepare()
+    return operation
+
+
 def run(context: OperationContext, step: Step) -> Record | None:
-    """The mirror's new record, or None if its row is to be deleted. Raises `Unreachable` and `SourceChanged`."""
-    if step.type is StepType.WRITE and context.snapshot.desired.revisions:
-        return WriteRevision(context, step).run()
-    return _OPERATIONS[step.type](context, step).run()
+    """All stages at once. Returns the mirror's new record, or None if its row is to be deleted."""
+    operation = prepare(context, step)
+    operation.perform()
+    return operation.finish()

@@ -1,7 +1,9 @@
 """What all operations share: reading the object, asking for the decision, checking the source, recording a failure."""
 
+import contextlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import TypeVar
 
 from django.utils import timezone
@@ -10,7 +12,8 @@ from controlplane.errors import Problem
 from controlplane.kube.client import Client
 from controlplane.kube.connection import FIELD_MANAGER
 from controlplane.kube.errors import ApiError
-from controlplane.kube.objects import Object, ObjectKey
+from controlplane.kube.objects import Object, ObjectKey, is_alias
+from controlplane.kube.request import Request, decoded
 from controlplane.redaction import without_secret_data
 from mirrors.controllers.fanout.snapshot import SourceSnapshot
 from mirrors.rules import labels
@@ -23,6 +26,7 @@ from mirrors.rules.records import MirrorState, Record
 
 R = TypeVar("R")
 _MOST_READS = 3
+_SMALL_BYTES = 32_768
 
 
 class SourceChanged(Exception):
@@ -58,24 +62,76 @@ class OperationContext:
 
 
 class Operation:
+    """One step, in three stages: `prepare`, `perform` and `finish`. Only `perform` waits for the cluster.
+
+    Most steps take one request, which the row alone calls for. A subclass gives that request in `first_request`, and
+    goes on in `after_reply` or `after_refusal`. A step with no such request is carried out by `attempt`.
+    """
+
     def __init__(self, context: OperationContext, step: Step) -> None:
         self.context, self.step = context, step
         self.client, self.kind, self.object_key = context.client, context.snapshot.kind, step.record.object_key
         # Updated after each request, so that a later failure loses nothing that was learnt about the object.
         self.record = step.record
+        # Whether a request or a reply is all that waits for the next stage, and is small enough to keep for a while.
+        self.can_wait = False
+        self._request: Request | None = None
+        self._reply: tuple[bytes, datetime] | None = None
+        self._result: Record | None = None
 
     def run(self) -> Record | None:
+        self.prepare()
+        self.perform()
+        return self.finish()
+
+    def prepare(self) -> None:
+        with contextlib.suppress(OperationFailed):  # `attempt` meets the same failure.
+            # Only a request can tell which object an alias stands for, so `attempt` handles those.
+            self._request = None if is_alias(self.object_key.name) else self.first_request()
+        self.can_wait = self._request is not None and len(self._request.body or b"") <= _SMALL_BYTES
+
+    def perform(self) -> None:
         try:
-            return self.attempt()
+            self._result = self._send(self._request) if self._request else self.attempt()
         except (ApiError, OperationFailed) as error:
-            if isinstance(error, ApiError) and error.retry_after:
-                self.context.retry_delays.append(error.retry_after)
-            return self.record.failed(
-                self.describe(error), timezone.now(), self.context.planner.generation, _code_of(error)
-            )
+            self._result = self._failed(error)
+        self.can_wait = self.can_wait and self._reply is not None and len(self._reply[0]) <= _SMALL_BYTES
+
+    def finish(self) -> Record | None:
+        """The mirror's new record, or None if its row is to be deleted."""
+        if not self._reply:
+            return self._result
+        body, answered_at = self._reply
+        try:
+            return self.after_reply(decoded(body), answered_at)
+        except (ApiError, OperationFailed) as error:
+            return self._failed(error)
+
+    def first_request(self) -> Request | None:
+        return None
+
+    def after_reply(self, reply: Object, answered_at: datetime) -> Record | None:
+        raise NotImplementedError
+
+    def after_refusal(self, refusal: ApiError) -> Record | None:
+        raise NotImplementedError
 
     def attempt(self) -> Record | None:
         raise NotImplementedError
+
+    def _send(self, request: Request) -> Record | None:
+        """After a refusal, the step's result. A reply is kept for `finish`."""
+        try:
+            self._reply = self.client.send(request), timezone.now()
+        except ApiError as refusal:
+            return self.after_refusal(refusal)
+        return None
+
+    def _failed(self, error: ApiError | OperationFailed) -> Record:
+        if isinstance(error, ApiError) and error.retry_after:
+            self.context.retry_delays.append(error.retry_after)
+        generation = self.context.planner.generation
+        return self.record.failed(self.describe(error), timezone.now(), generation, _code_of(error))
 
     def decide_from_row(self) -> Decision:
         return self.context.planner.decide(self.step, reserved_by=self.context.reserved.get(self.object_key))

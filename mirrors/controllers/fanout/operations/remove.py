@@ -1,7 +1,10 @@
 """Deleting, unmarking or freezing a mirror. The request names the version at which the object was seen to be ours."""
 
+from datetime import datetime
+
 from controlplane.kube.errors import ApiError
 from controlplane.kube.objects import Object, finalizers_of
+from controlplane.kube.request import Request
 from mirrors.controllers.fanout.operations.base import Operation
 from mirrors.rules.actions import Decision, MirrorAction
 from mirrors.rules.content import freeze_patch, unmark_patch
@@ -10,6 +13,19 @@ from mirrors.rules.records import MirrorStatus, Record
 
 
 class Remove(Operation):
+    def first_request(self) -> Request | None:
+        if self.decide_from_row().action is not MirrorAction.DELETE:
+            return None
+        return Request.delete(self.kind.path(*self.object_key), uid=self.record.uid, version=self.record.version)
+
+    def after_reply(self, reply: Object, answered_at: datetime) -> Record | None:
+        return self._deleted(reply)
+
+    def after_refusal(self, refusal: ApiError) -> Record | None:
+        if not refusal.stale:
+            raise refusal
+        return self.after_reading(self._remove_if_ours)
+
     def attempt(self) -> Record | None:
         decision = self.decide_from_row()
         if decision.action is not MirrorAction.READ:
@@ -40,7 +56,9 @@ class Remove(Operation):
             self.client.patch(self.kind, self.object_key, record.version, unmark_patch())
             return None
         assert decision.action is MirrorAction.DELETE
-        reply = self.client.delete(self.kind, self.object_key, uid=record.uid, version=record.version)
+        return self._deleted(self.client.delete(self.kind, self.object_key, uid=record.uid, version=record.version))
+
+    def _deleted(self, reply: Object) -> Record | None:
         self.context.deleted.append(self.object_key)
         if not finalizers_of(reply):
             return None

@@ -1,5 +1,6 @@
 """Creating or updating a mirror: in one request while its row can be trusted, and after a read if not."""
 
+from datetime import datetime
 from http import HTTPStatus
 
 from django.utils import timezone
@@ -9,6 +10,7 @@ from controlplane.errors import Problem
 from controlplane.kube.client import MOST_PATCH_OPERATIONS
 from controlplane.kube.errors import ApiError
 from controlplane.kube.objects import Object, finalizers_of
+from controlplane.kube.request import Request, decoded
 from controlplane.redaction import redacted
 from mirrors.controllers.fanout.operations.base import Operation, OperationFailed
 from mirrors.rules import restarts
@@ -57,35 +59,54 @@ class Write(Operation):
         transformer = self.context.snapshot.desired.transformer
         return redacted(super().describe(error), transformer.values(self.target) if transformer else ())
 
-    def attempt(self) -> Record:
-        record, content = self.record, self.content  # A transform that fails does so here, before any request.
-        decision = _unless_failed(self.decide_from_row())
-        if decision.action is MirrorAction.UPDATE and self.must_compare_data:
-            return self.after_reading(self._repair)
+    def first_request(self) -> Request | None:
+        record, action = self.record, self.decide_from_row().action
+        if action is MirrorAction.CREATE:
+            return self._creation()
+        if action is not MirrorAction.UPDATE or self.must_compare_data:
+            return None
+        if record.plain:  # A PUT costs the API server a quarter less than a patch.
+            body = self.content.body(record.namespace, uid=record.uid, resourceVersion=record.version)
+            return Request.replace(self.kind, body)
+        operations = self.content.update(Copied.parse(record.copied))
+        if len(operations) > MOST_PATCH_OPERATIONS:  # After a read, a few operations are enough.
+            return None
+        return Request.patch(self.kind.path(*self.object_key), record.version, operations)
+
+    def after_reply(self, reply: Object, answered_at: datetime) -> Record:
+        self.observe(reply)
+        if self.record.occupant not in OWN:
+            raise OperationFailed(
+                "something in the cluster's admission chain strips mirrorplane's marks from it",
+                MirrorReason.MARKS_STRIPPED,
+            )
+        return self._synced(reply)._replace(written_at=answered_at)
+
+    def after_refusal(self, refusal: ApiError) -> Record:
+        was_update = self.step.record.occupant == Ownership.OURS
         try:
-            if decision.action is MirrorAction.CREATE:
-                return self._create_unread()
-            if decision.action is MirrorAction.UPDATE and record.plain:
-                return self._replace()
-            if decision.action is MirrorAction.UPDATE:
-                operations = content.update(Copied.parse(record.copied))
-                if len(operations) <= MOST_PATCH_OPERATIONS:  # After a read, a few operations are enough.
-                    return self._patch(operations)
+            if was_update:
+                raise refusal
+            return self._after_unread_creation(refusal)
         except ApiError as error:
-            if not (error.stale or (error.code == 422 and record.occupant == Ownership.OURS)):
+            if not (error.stale or (error.code == 422 and was_update)):
                 raise
+        return self.after_reading(self._repair)
+
+    def attempt(self) -> Record:
+        _ = self.content  # A transform that fails does so here, before any request.
+        _unless_failed(self.decide_from_row())
         return self.after_reading(self._repair)
 
     def payload_digest(self, live: Object) -> str:
         return self.context.snapshot.hub.digest(without_additions(self.kind, self.content.payload, live))
 
-    def _create_unread(self) -> Record:
+    def _after_unread_creation(self, refusal: ApiError) -> Record:
         """Quota, admission and RBAC refuse a create before the server looks at the name, so the name may be taken."""
-        try:
-            return self._create()
-        except ApiError as refusal:
-            if refusal.code not in _REFUSALS or not (live := self.read()):
-                raise
+        if pending := self._not_created(refusal):
+            return pending
+        if refusal.code not in _REFUSALS or not (live := self.read()):
+            raise refusal
         return self._repair(live)
 
     def _repair(self, live: Object | None) -> Record:
@@ -104,27 +125,31 @@ class Write(Operation):
         self.prepare_to_change()
         return self.counting_repairs(self._update(live) if live else self._create(), live)
 
-    def _create(self) -> Record:
+    def _creation(self) -> Request:
+        request = Request.create(self.kind, self.content.body(self.object_key.namespace))
         self.record = self.record._replace(occupant=Ownership.UNKNOWN)
+        return request
+
+    def _create(self) -> Record:
         try:
-            return self._wrote(self.client.create(self.kind, self.content.body(self.object_key.namespace)))
-        except ApiError as error:
-            if error.code < 500 and error.code != 409:
-                self.observe(None)
-            causes = [cause.get("reason") for cause in error.details.get("causes", [])]
-            if error.absent or "NamespaceTerminating" in causes:
-                return self.record.settled(
-                    MirrorState.PENDING, "its namespace is going", MirrorReason.NAMESPACE_TERMINATING
-                )
+            return self.after_reply(decoded(self.client.send(self._creation())), timezone.now())
+        except ApiError as refusal:
+            if pending := self._not_created(refusal):
+                return pending
             raise
 
-    def _replace(self) -> Record:
-        """A PUT costs the API server a quarter less than a patch."""
-        body = self.content.body(self.object_key.namespace, uid=self.record.uid, resourceVersion=self.record.version)
-        return self._wrote(self.client.replace(self.kind, body))
+    def _not_created(self, refusal: ApiError) -> Record | None:
+        """Note what a refused create shows. Returns the mirror's record if its namespace is going."""
+        if refusal.code < 500 and refusal.code != 409:
+            self.observe(None)
+        causes = [cause.get("reason") for cause in refusal.details.get("causes", [])]
+        if not (refusal.absent or "NamespaceTerminating" in causes):
+            return None
+        return self.record.settled(MirrorState.PENDING, "its namespace is going", MirrorReason.NAMESPACE_TERMINATING)
 
     def _patch(self, operations: list[Object]) -> Record:
-        return self._wrote(self.client.patch(self.kind, self.object_key, self.record.version, operations))
+        reply = self.client.patch(self.kind, self.object_key, self.record.version, operations)
+        return self.after_reply(reply, timezone.now())
 
     def _update(self, live: Object) -> Record:
         try:
@@ -160,15 +185,6 @@ class Write(Operation):
                 MirrorReason.NOT_REPLACEABLE,
             )
         self.client.delete(self.kind, self.object_key, uid=self.record.uid, version=self.record.version)
-
-    def _wrote(self, reply: Object) -> Record:
-        self.observe(reply)
-        if self.record.occupant not in OWN:
-            raise OperationFailed(
-                "something in the cluster's admission chain strips mirrorplane's marks from it",
-                MirrorReason.MARKS_STRIPPED,
-            )
-        return self._synced(reply)._replace(written_at=timezone.now())
 
     def _synced(self, live: Object) -> Record:
         content, plain = self.content, self.content.is_all_of(live)
