@@ -1,8 +1,13 @@
-"""Keeping busy threads from interrupting each other."""
+"""Making many threads cheap, in processor time and in memory."""
 
 import contextlib
+import ctypes
 import os
+import platform
 import sys
+
+# From <malloc.h>.
+_M_ARENA_MAX = -8
 
 
 def use_batch_scheduling() -> None:
@@ -13,3 +18,12 @@ def use_batch_scheduling() -> None:
     if sys.platform == "linux":
         with contextlib.suppress(OSError):  # Some sandboxes forbid it, and then it is merely slower.
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+
+
+def share_one_heap() -> None:
+    """Tell glibc not to give threads heaps of their own. Call this before any thread starts.
+
+    Each heap keeps the memory that was freed in it, and under the GIL threads seldom allocate at the same time anyway.
+    """
+    if platform.libc_ver()[0] == "glibc" and "MALLOC_ARENA_MAX" not in os.environ:
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)

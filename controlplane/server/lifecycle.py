@@ -24,6 +24,7 @@ from controlplane.errors import Problem
 from controlplane.kube.errors import ApiError, Unreachable
 from controlplane.server import checkpoint, probes, unsupported
 from controlplane.server.http import Web
+from controlplane.threads import share_one_heap
 
 _SUPERVISE_SECONDS = 3
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
@@ -45,6 +46,7 @@ def until_stopped() -> Iterator[None]:
 
     handle(interrupt)
     _allow_many_sockets()
+    share_one_heap()
     with contextlib.suppress(KeyboardInterrupt):
         yield
     _exit(0)
