@@ -6,7 +6,7 @@ from django.dispatch import Signal
 # list of at most a few hundred. It is sent inside the change's transaction, under the `DECISIONS` lock.
 clusters_changed = Signal()
 
-# The same for each of those clusters in turn, which costs more in a large fleet. Argument: `cluster`.
+# The same for each of those clusters in turn, for programs written for earlier releases. Argument: `cluster`.
 cluster_changed = Signal()
 
 # Namespaces were created, changed or deleted. Arguments: `cluster`, and `changes`, a list of (before, after)

@@ -46,6 +46,7 @@ _retries = RateLimiter(100)
 _BURST = 50
 # In seconds: the longest pause, how often a pause asks whether to go on, and the least time between two pauses.
 _LONGEST_PAUSE, _PAUSE_STEP, _BETWEEN_PAUSES = 2.0, 0.1, 1.0
+# How long a watch waits to hear whether mirrorplane is writing.
 _ANSWER_SECONDS = 0.25
 
 log = structlog.get_logger()
@@ -138,7 +139,7 @@ class ListWatcher:
         self._task.add_done_callback(self._on_end)
 
     def run(self) -> None:
-        """Watch until another thread calls `stop`."""
+        """Watch until another thread calls `stop`. Only programs written for earlier releases call this."""
         self.start()
         self.join()
 

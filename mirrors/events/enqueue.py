@@ -67,6 +67,7 @@ def for_sources_of_same_name(source: Source) -> None:
 
 
 def for_cluster(cluster: Cluster, **_: object) -> None:
+    """Only programs written for earlier releases call this."""
     for_clusters([cluster])
 
 

@@ -70,6 +70,7 @@ def for_deployment(name: str) -> None:
 
 
 def for_cluster(cluster: Cluster, **_: object) -> None:
+    """Only programs written for earlier releases call this."""
     for_clusters([cluster])
 
 

@@ -131,6 +131,8 @@ class Dispatcher(threading.Thread):
                 self._stopped.wait(pause)
         connection.close()
 
+    # Only programs written for earlier releases call the next three.
+
     def listed(self, watch: Watch, present: set[ObjectKey]) -> None:
         self._all_listed({watch: present})
 

@@ -21,6 +21,7 @@ from controlplane.names import HUB
 
 # At a start all of a fleet's watches connect at once, and each needs a database session to look up its cluster.
 _connecting = threading.Semaphore(4)
+# Likewise for asking whether a burst of events is mirrorplane's own. A watch that finds no turn just goes on reading.
 _asking = threading.Semaphore(2)
 
 
