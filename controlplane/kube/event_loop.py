@@ -10,20 +10,22 @@ from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
-from controlplane.threads import use_batch_scheduling
+from controlplane.threads import CachedThreads, use_batch_scheduling
 
 T = TypeVar("T")
 # This many blocking calls run at once. One that takes longer than `_SLOW_SECONDS` is waiting for its server, and no
 # longer counts. So clusters that hang can't hold up the others, and at least 320 calls start in each second.
 _MOST_CALLS = 32
 _SLOW_SECONDS = 0.1
+# A large fleet renews many watches in each second, and starting a thread for each would be a third of that work.
+_IDLE_SECONDS = 1
 
 
 class EventLoop:
     """Its thread lasts as long as the process. `start` and `soon` are for any thread, the rest for its coroutines."""
 
     def __init__(self, name: str) -> None:
-        self._name = name
+        self._threads = CachedThreads(f"{name}, connecting", _IDLE_SECONDS)
         self._loop = asyncio.new_event_loop()
         self._calls = asyncio.Semaphore(_MOST_CALLS)
         self._loop.call_soon(use_batch_scheduling)
@@ -36,7 +38,7 @@ class EventLoop:
         self._loop.call_soon_threadsafe(callback)
 
     async def call(self, blocking: Callable[[], T]) -> T:
-        """Run a function in a thread of its own. A pool would keep the threads that an outage needed for ever."""
+        """Run a function in another thread."""
         result = Future[T]()
 
         def run() -> None:
@@ -47,7 +49,7 @@ class EventLoop:
                     result.set_exception(error)
 
         async with self._calls:
-            threading.Thread(target=run, name=f"{self._name}, connecting", daemon=True).start()
+            self._threads.submit(run)
             done = asyncio.wrap_future(result)
             try:
                 await asyncio.wait([done], timeout=_SLOW_SECONDS)
