@@ -1,4 +1,7 @@
+import os
 import queue
+import subprocess
+import sys
 import threading
 
 from controlplane.threads import CachedThreads
@@ -30,3 +33,20 @@ def test_no_job_is_lost_to_a_thread_that_is_ending():
     for number in range(2000):
         threads.submit(lambda number=number: done.put(number))
         assert done.get(timeout=PATIENCE) == number
+
+
+def test_threads_share_one_heap_unless_the_environment_says_otherwise():
+    def heaps(**env):
+        program = """
+import ctypes, threading
+from controlplane.threads import share_one_heap
+share_one_heap()
+thread = threading.Thread(target=bytearray, args=[10_000])
+thread.start()
+thread.join()
+ctypes.CDLL(None).malloc_stats()
+"""
+        env = {name: value for name, value in os.environ.items() if name != "MALLOC_ARENA_MAX"} | env
+        return subprocess.run([sys.executable, "-c", program], env=env, capture_output=True).stderr.count(b"Arena ")
+
+    assert (heaps(), heaps(MALLOC_ARENA_MAX="4")) == (1, 2)

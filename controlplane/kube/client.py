@@ -6,6 +6,7 @@ from typing import Any
 
 from controlplane.kube.connection import Connection
 from controlplane.kube.errors import ApiError
+from controlplane.kube.exchange import Reply
 from controlplane.kube.objects import Kind, Object, ObjectKey, is_alias, key_of
 from controlplane.kube.request import JSON, Request, decoded
 
@@ -130,8 +131,7 @@ class Client:
         """Any request, such as one for a subresource. Options are those of `Connection.request`."""
         return self.connection.request(method, path, body, **options)
 
-    def send(self, request: Request) -> bytes:
-        """The reply's body, for `decoded`."""
+    def send(self, request: Request) -> Reply:
         return self.connection.send(request)
 
     def before_read(self, scope: Scope) -> None:

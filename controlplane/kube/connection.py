@@ -91,19 +91,8 @@ class Connection:
         request = Request.of(method, path, body, query=query, accept=accept, content_type=content_type)
         return decoded(self.send(request, check))
 
-    def send(self, request: Request, check: Callable[[], None] | None = None) -> bytes:
-        """The body of a reply that says yes. `check` is called after any wait, just before each try. It may raise."""
-        return self._accepted(request, check).data
-
-    def stream(self, path: str, query: Query, accept: str, silence: float) -> Stream:
-        """Open a watch. It ends by itself after `silence` seconds without a byte."""
-        return Stream(self, self._accepted(Request("GET", f"{path}?{urlencode(query)}", {"Accept": accept})), silence)
-
-    def drop_idle(self) -> None:
-        """Close the pooled sockets. When one socket to a server has gone dead, the others usually have too."""
-        self._pool.drop_idle()
-
-    def _accepted(self, request: Request, check: Callable[[], None] | None = None) -> Reply:
+    def send(self, request: Request, check: Callable[[], None] | None = None) -> Reply:
+        """The reply, if it says yes. `check` is called after any wait and just before each try, and may raise."""
         try:
             reply = self._with_retries(request, check)
         except (transport.HTTPError, OSError) as error:
@@ -119,8 +108,16 @@ class Connection:
             words = "the credentials were rejected; they are wrong or have expired"
             raise Unreachable(Cause.UNAUTHORIZED, f"{self.server}: {words}")
         wait = min(max(1, _retry_after(reply)), _LONGEST_BACKOFF) if reply.status == 429 else 0
-        status = decoded(reply.data, reply.status, wait)
+        status = decoded(reply, wait)
         raise ApiError(reply.status, status, secret="/secrets" in request.target, retry_after=wait)
+
+    def stream(self, path: str, query: Query, accept: str, silence: float) -> Stream:
+        """Open a watch. It ends by itself after `silence` seconds without a byte."""
+        return Stream(self, self.send(Request("GET", f"{path}?{urlencode(query)}", {"Accept": accept})), silence)
+
+    def drop_idle(self) -> None:
+        """Close the pooled sockets. When one socket to a server has gone dead, the others usually have too."""
+        self._pool.drop_idle()
 
     def _with_retries(self, request: Request, check: Callable[[], None] | None) -> Reply:
         try:

@@ -1,13 +1,13 @@
 """A request to an API server as a value, so that encoding it, sending it and decoding its reply can be done apart."""
 
 from collections.abc import Mapping
-from http import HTTPStatus
 from typing import NamedTuple
 from urllib.parse import urlencode
 
 import orjson
 
 from controlplane.kube.errors import ApiError
+from controlplane.kube.exchange import Reply
 from controlplane.kube.objects import Kind, Object
 
 JSON = "application/json"
@@ -72,13 +72,13 @@ class Request(NamedTuple):
         return Request.of("DELETE", path, {"preconditions": preconditions, "propagationPolicy": "Background"})
 
 
-def decoded(body: bytes, status: int = HTTPStatus.OK, retry_after: float = 0) -> Object:
+def decoded(reply: Reply, retry_after: float = 0) -> Object:
     """The object in a reply. Raises `ApiError` if there is none, as in a proxy's own page."""
     try:
-        item = orjson.loads(body)
+        item = orjson.loads(reply.data)
     except orjson.JSONDecodeError:
         item = None
     if not isinstance(item, dict):
-        message = f"the server answered {status}, and not as Kubernetes does"
-        raise ApiError(status, {"message": message}, retry_after=retry_after)
+        message = f"the server answered {reply.status}, and not as Kubernetes does"
+        raise ApiError(reply.status, {"message": message}, retry_after=retry_after)
     return item

@@ -1,5 +1,6 @@
 """Steps are prepared and finished in batches, and that must lose no result and hold little memory."""
 
+import gc
 import threading
 import time
 
@@ -9,13 +10,15 @@ from hypothesis import strategies as st
 
 from controlplane.console.models import AuditEvent
 from controlplane.engine.workqueue import queue
-from controlplane.engine.workqueue.context import LeaseLost
+from controlplane.engine.workqueue.context import LeaseLost, ReconcileContext
+from controlplane.engine.workqueue.runner import runner
 from controlplane.kube.objects import SECRET
 from controlplane.kube.request import Request
-from mirrors.controllers.fanout import executor
 from mirrors.controllers.fanout.executor import execute, execute_staged
 from mirrors.controllers.fanout.operations.base import Operation
-from mirrors.models import Mirror
+from mirrors.controllers.fanout.operations.write import Write
+from mirrors.controllers.fanout.store import MirrorStore
+from mirrors.models import FanOut, Mirror
 from mirrors.rules.actions import StepType
 from mirrors.rules.plan import Step
 from mirrors.rules.records import Record
@@ -23,15 +26,20 @@ from tests.mirrors.objects import ours
 
 
 class Run:
-    """Logs the stages of made-up operations. Those whose numbers are in `large` can't wait."""
+    """Logs the stages of made-up operations. Those whose numbers are in `large` are not batchable."""
 
-    def __init__(self, count, large=(), on_perform=lambda number: None):
+    def __init__(self, count, large=(), on_perform=lambda number: None, fails_at=None):
         self.steps = [Step(StepType.WRITE, Record("n", str(number))) for number in range(count)]
-        self.large, self.on_perform = large, on_perform
+        self.large, self.on_perform, self.fails_at = large, on_perform, fails_at
         self.prepared, self.performed, self.finished, self.saved = [], [], [], []
         self.most_held = self.most_large_held = 0
 
+    def enter(self, phase, number):
+        if (phase, number) == self.fails_at:
+            raise ConnectionError
+
     def prepare(self, step):
+        self.enter("prepare", int(step.record.name))
         self.prepared.append(int(step.record.name))
         held = set(self.prepared).difference(self.finished)
         self.most_held = max(self.most_held, len(held))
@@ -48,13 +56,15 @@ class Run:
 class Logged:
     def __init__(self, run, step):
         self.run, self.step, self.number = run, step, int(step.record.name)
-        self.can_wait = self.number not in run.large
+        self.is_batchable = self.number not in run.large
 
     def perform(self):
+        self.run.enter("perform", self.number)
         self.run.on_perform(self.number)
         self.run.performed.append(self.number)
 
     def finish(self):
+        self.run.enter("finish", self.number)
         self.run.finished.append(self.number)
         return self.step.record
 
@@ -70,17 +80,15 @@ def test_each_step_is_done_once_and_few_are_held_meanwhile(count, large, writers
     assert run.most_large_held <= 1 + writers
 
 
-@given(st.integers(0, 99), st.integers(1, 16))
-def test_when_a_step_raises_all_that_was_performed_is_saved_and_nothing_else(failing, writers):
-    def fail(number):
-        if number == failing:
-            raise ConnectionError
+@given(st.sampled_from(["prepare", "perform", "finish"]), st.integers(0, 199), st.integers(1, 16))
+def test_when_a_step_raises_all_others_that_were_performed_are_saved(phase, failing, writers):
+    run = Run(200, fails_at=(phase, failing))
 
-    run = Run(100, on_perform=fail)
     with pytest.raises(ConnectionError):
         run.execute(writers)
-    assert run.saved_numbers() == sorted(run.performed)
+    assert run.saved_numbers() == sorted(set(run.performed) - {failing})
     assert set(run.performed) >= set(range(failing))
+    assert writers > 1 or max(run.performed, default=0) < failing + 32
 
 
 def test_a_step_that_was_only_prepared_is_left_for_the_next_reconcile():
@@ -94,21 +102,6 @@ def test_a_step_that_was_only_prepared_is_left_for_the_next_reconcile():
     assert not run.execute(1, should_yield=should_yield)
     assert run.saved_numbers() == run.performed
     assert len(run.performed) < len(run.prepared)
-
-
-def test_what_was_performed_is_finished_even_when_saving_fails(monkeypatch):
-    def save(_results):
-        saving.set()
-        raise LeaseLost
-
-    monkeypatch.setattr(executor, "_SAVE_SECONDS", 0)
-    saving = threading.Event()
-    run = Run(10, on_perform=lambda _: saving.wait())
-
-    with pytest.raises(LeaseLost):
-        run.execute(4, save)
-    assert len(run.performed) >= 4
-    assert sorted(run.finished) == sorted(run.performed)
 
 
 def test_a_function_that_does_a_whole_step_still_works():
@@ -128,15 +121,15 @@ def test_a_request_shows_no_data():
 def test_only_small_mirrors_are_prepared_ahead(stage, monkeypatch, size, is_batched):
     def prepare(self, usual=Operation.prepare):
         usual(self)
-        can_wait.add(self.can_wait)
+        batchable.add(self.is_batchable)
 
-    can_wait = set()
+    batchable = set()
     monkeypatch.setattr(Operation, "prepare", prepare)
     stage.edit("x" * size)
     queue.mark_due(stage.source)
     stage.settle()
 
-    assert can_wait == {is_batched}
+    assert batchable == {is_batched}
     assert stage.values() == ["x" * size] * 3
 
 
@@ -151,3 +144,67 @@ def test_the_audit_log_counts_every_delete_of_several_batches(stage, hub):
     assert stage.values() == ["1"] + [None] * 69
     assert Mirror.objects.count() == 1
     assert AuditEvent.objects.get(action="delete-mirrors").message.startswith("69 mirrors on hub")
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_delete_is_audited_even_if_its_row_cannot_be_saved(stage, hub, monkeypatch):
+    def save(self, results, usual=MirrorStore.save):
+        results = list(results)
+        if any(record is None for _, record in results):
+            raise LeaseLost
+        usual(self, results)
+
+    hub.patch(SECRET, stage.home, "s", metadata={"annotations": ours(target_namespaces=stage.targets[0])})
+    monkeypatch.setattr(MirrorStore, "save", save)
+    queue.mark_due(stage.source)
+    runner.run(stage.source.key)
+    runner.run(FanOut.objects.get().key)
+
+    assert stage.values() == ["1", None, None]
+    assert Mirror.objects.count() == 3
+    assert AuditEvent.objects.get(action="delete-mirrors").message.startswith("2 mirrors on hub")
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_mirror_that_lost_its_marks_unnoticed_is_not_deleted(stage, hub):
+    hub.patch(SECRET, stage.targets[1], "s", metadata={"labels": None, "annotations": None})
+    hub.patch(SECRET, stage.home, "s", metadata={"annotations": ours(target_namespaces=stage.targets[0])})
+    queue.mark_due(stage.source)
+    stage.settle()
+
+    assert stage.values() == ["1", "1", None]
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_refused_write_leaves_no_data_to_the_garbage_collector(stage, hub):
+    hub.patch(SECRET, stage.targets[0], "s", metadata={"labels": {"stale": "now"}})
+    stage.add(1)
+    hub.secret(stage.targets[-1], "s", {"k": "taken"})
+    stage.edit("2")
+    queue.mark_due(stage.source)
+    gc.collect()
+    gc.disable()
+    try:
+        stage.settle()
+        left = [each for each in gc.get_objects() if type(each) in (Write, Request)]
+    finally:
+        gc.enable()
+
+    assert stage.values() == ["2", "2", "2", "taken"]
+    assert left == []
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_prepared_request_is_not_sent_once_the_lease_is_lost(stage, monkeypatch):
+    def prepare(self, usual=Operation.prepare):
+        usual(self)
+        monkeypatch.setattr(ReconcileContext, "lease_seconds_left", -1)
+
+    monkeypatch.setattr(Operation, "prepare", prepare)
+    stage.edit("2")
+    queue.mark_due(stage.source)
+    runner.run(stage.source.key)
+    runner.run(FanOut.objects.get().key)
+
+    assert ReconcileContext.lease_seconds_left == -1
+    assert stage.values() == ["1"] * 3

@@ -17,6 +17,7 @@ from controlplane.engine.watching.read_guard import ReadGuard
 from controlplane.engine.workqueue import leases, queue
 from controlplane.engine.workqueue.limits import ConcurrencyLimit, ConcurrencyLimiter
 from controlplane.kube.client import Client, Scope
+from controlplane.kube.exchange import Reply
 from controlplane.kube.objects import Object
 from controlplane.kube.request import Request, decoded
 from controlplane.names import HUB
@@ -175,6 +176,6 @@ class _GuardedClient(Client):
     def request(self, method: str, path: str, body: object = None, **options: Any) -> Object:
         return decoded(self.send(Request.of(method, path, body, **options)))
 
-    def send(self, request: Request) -> bytes:
+    def send(self, request: Request) -> Reply:
         assert not (settings.STRICT_WATCHES and connection.in_atomic_block), "no transaction may wait for a cluster"
         return self.connection.send(request, self._context.check)

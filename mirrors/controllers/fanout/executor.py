@@ -33,7 +33,7 @@ def execute_staged(
     at_once: int,
     waits_for: Callable[[Step], bool],
 ) -> bool:
-    """Say whether all the steps were done. If a step raises, no more start, and the finished ones are saved first.
+    """Say whether all the steps were done. If a step raises, the run ends, and the others' results are saved first.
 
     Only the steps' stages run in other threads. Each reconcile has its own threads, so no source waits behind another.
     `waits_for` is asked every few seconds about a step that the server is slow to answer. A no ends the run.
@@ -42,7 +42,7 @@ def execute_staged(
     if len(steps) <= 1:
         _write(pipeline, lambda: False, waits_for)
         save(pipeline.take_results())
-        return pipeline.is_done
+        return _is_done(pipeline)
     reported, slow = deque[Step](), set[ObjectKey]()
     yielding, stop = threading.Event(), threading.Event()
 
@@ -57,30 +57,30 @@ def execute_staged(
             stop.set()
             raise
 
-    with contextlib.ExitStack() as on_exit:
-        on_exit.callback(pipeline.finish)  # Even if no row can be saved, each delete is noted for the audit log.
-        pool = on_exit.enter_context(ThreadPoolExecutor(at_once + _SPARE_WRITERS, "writer", use_batch_scheduling))
-        on_exit.callback(stop.set)
+    with ThreadPoolExecutor(at_once + _SPARE_WRITERS, "writer", use_batch_scheduling) as pool:
         writers = [pool.submit(work) for _ in steps[:at_once]]
-        busy, saved_at = len(writers), time.monotonic()
-        while busy:
-            busy = len(wait(writers, _POLL_SECONDS).not_done)
-            if not busy or time.monotonic() - saved_at >= _SAVE_SECONDS:
-                save(pipeline.take_results())
-                saved_at = time.monotonic()
-            while reported and not stop.is_set():
-                slow.add((late := reported.popleft()).record.object_key)
-                if not waits_for(late):
-                    stop.set()
-            if pipeline.has_more and should_yield():
-                yielding.set()
-            elif pipeline.has_more and busy and slow and not stop.is_set():
-                # Also after yielding: `waits_for` may have made way for the rows that were waiting.
-                yielding.clear()
-                writers += [pool.submit(work) for _ in range(at_once + min(len(slow), _SPARE_WRITERS) - busy)]
+        try:
+            busy, saved_at = len(writers), time.monotonic()
+            while busy:
+                busy = len(wait(writers, _POLL_SECONDS).not_done)
+                if not busy or time.monotonic() - saved_at >= _SAVE_SECONDS:
+                    save(pipeline.take_results())
+                    saved_at = time.monotonic()
+                while reported and not stop.is_set():
+                    slow.add((late := reported.popleft()).record.object_key)
+                    if not waits_for(late):
+                        stop.set()
+                if pipeline.has_more and should_yield():
+                    yielding.set()
+                elif pipeline.has_more and busy and slow and not stop.is_set():
+                    # Also after yielding: `waits_for` may have made way for the rows that were waiting.
+                    yielding.clear()
+                    writers += [pool.submit(work) for _ in range(at_once + min(len(slow), _SPARE_WRITERS) - busy)]
+        finally:
+            stop.set()
     for writer in writers:
         writer.result()
-    return pipeline.is_done
+    return _is_done(pipeline)
 
 
 def execute(
@@ -96,7 +96,7 @@ def execute(
 
 
 class _Whole:
-    can_wait = False
+    is_batchable = False
 
     def __init__(self, run: Callable[[Step], Record | None], step: Step) -> None:
         self._run, self.step = run, step
@@ -106,6 +106,12 @@ class _Whole:
 
     def finish(self) -> Record | None:
         return self._result
+
+
+def _is_done(pipeline: Pipeline) -> bool:
+    with contextlib.suppress(_Cancelled):
+        pipeline.raise_failure()
+    return pipeline.is_done
 
 
 def _write(pipeline: Pipeline, should_stop: Callable[[], bool], waits_for: Callable[[Step], bool]) -> None:

@@ -22,9 +22,7 @@ class Staged(Protocol):
     """A step that has been prepared. `Operation` explains the stages."""
 
     step: Step
-
-    @property
-    def can_wait(self) -> bool: ...
+    is_batchable: bool
 
     def perform(self) -> None: ...
 
@@ -32,7 +30,10 @@ class Staged(Protocol):
 
 
 class Pipeline:
-    """Safe to share between threads. Besides one for each writer, it holds at most two batches of operations."""
+    """Safe to share between threads. Besides one for each writer, it holds at most two batches of operations.
+
+    If preparing or finishing a step raises, no later step is handed out, and `raise_failure` raises that error.
+    """
 
     def __init__(self, steps: Sequence[Step], prepare: Callable[[Step], Staged]) -> None:
         self._prepare = prepare
@@ -40,6 +41,7 @@ class Pipeline:
         self._prepared, self._performed = deque[Staged](), deque[Staged]()
         self._results: list[StepResult] = []
         self._unfinished = len(steps)
+        self._failure: Exception | None = None
         self._lock = threading.Lock()
 
     @property
@@ -61,13 +63,9 @@ class Pipeline:
 
     def give_back(self, performed: Staged) -> None:
         self._performed.append(performed)
-        if not performed.can_wait:
-            self.finish()
-
-    def finish(self) -> None:
-        """Finish every operation that has been performed."""
-        with self._lock:
-            self._finish_performed()
+        if not performed.is_batchable:
+            with self._lock:
+                self._finish_performed()
 
     def take_results(self) -> list[StepResult]:
         """The results since the last call."""
@@ -76,14 +74,29 @@ class Pipeline:
             results, self._results = self._results, []
         return results
 
+    def raise_failure(self) -> None:
+        if self._failure:
+            raise self._failure
+
     def _prepare_batch(self) -> None:
-        while self._waiting and len(self._prepared) < _BATCH:
-            self._prepared.append(operation := self._prepare(self._waiting.popleft()))
-            if not operation.can_wait:
-                return
+        try:
+            while self._waiting and len(self._prepared) < _BATCH:
+                self._prepared.append(operation := self._prepare(self._waiting.popleft()))
+                if not operation.is_batchable:
+                    return
+        except Exception as error:
+            self._fail(error)
 
     def _finish_performed(self) -> None:
         while self._performed:
             operation = self._performed.popleft()
-            self._results.append((operation.step.record.object_key, operation.finish()))
-            self._unfinished -= 1
+            try:
+                self._results.append((operation.step.record.object_key, operation.finish()))
+                self._unfinished -= 1
+            except Exception as error:
+                self._prepared.clear()
+                self._fail(error)
+
+    def _fail(self, error: Exception) -> None:
+        self._waiting.clear()
+        self._failure = self._failure or error

@@ -1,4 +1,4 @@
-"""Carrying out one step on one mirror. An operation runs in a writer thread, and uses no database.
+"""Carrying out one step on one mirror. An operation may run in any thread, and uses no database.
 
 Two rules keep a slow worker from writing an old value over a newer one. Every write names the mirror's version that
 it expects. And that version was learnt before the source was last read: an operation that reads its mirror then reads
@@ -28,17 +28,18 @@ _OPERATIONS: dict[StepType, type[Operation]] = {
 
 def prepare(context: OperationContext, step: Step) -> Operation:
     """The step's operation, ready to be performed. Performing it raises `Unreachable` and `SourceChanged`."""
-    operation_type, revisions = _OPERATIONS[step.type], context.snapshot.desired.revisions
-    if step.type is StepType.WRITE and revisions:
-        is_known = len(revisions) == 1 or step.record.assigned or step.record.revision
-        operation_type = WriteRevision if is_known else FindRevision
-    operation = operation_type(context, step)
+    operation = _operation_for(context, step)
     operation.prepare()
     return operation
 
 
 def run(context: OperationContext, step: Step) -> Record | None:
-    """All stages at once. Returns the mirror's new record, or None if its row is to be deleted."""
-    operation = prepare(context, step)
-    operation.perform()
-    return operation.finish()
+    """All stages at once. Only programs written for earlier releases call this."""
+    return _operation_for(context, step).run()
+
+
+def _operation_for(context: OperationContext, step: Step) -> Operation:
+    if step.type is StepType.WRITE and (revisions := context.snapshot.desired.revisions):
+        is_known = len(revisions) == 1 or step.record.assigned or step.record.revision
+        return WriteRevision(context, step) if is_known else FindRevision(context, step)
+    return _OPERATIONS[step.type](context, step)

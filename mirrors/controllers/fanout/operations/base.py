@@ -12,6 +12,7 @@ from controlplane.errors import Problem
 from controlplane.kube.client import Client
 from controlplane.kube.connection import FIELD_MANAGER
 from controlplane.kube.errors import ApiError
+from controlplane.kube.exchange import Reply
 from controlplane.kube.objects import Object, ObjectKey, is_alias
 from controlplane.kube.request import Request, decoded
 from controlplane.redaction import without_secret_data
@@ -62,22 +63,26 @@ class OperationContext:
 
 
 class Operation:
-    """One step, in three stages: `prepare`, `perform` and `finish`. Only `perform` waits for the cluster.
+    """One step, in three stages: `prepare`, `perform` and `finish`. Other writers wait during the first and the last.
 
     Most steps take one request, which the row alone calls for. A subclass gives that request in `first_request`, and
     goes on in `after_reply` or `after_refusal`. A step with no such request is carried out by `attempt`.
     """
+
+    # Whether `after_reply` may wait until `finish`.
+    defers_reply = True
 
     def __init__(self, context: OperationContext, step: Step) -> None:
         self.context, self.step = context, step
         self.client, self.kind, self.object_key = context.client, context.snapshot.kind, step.record.object_key
         # Updated after each request, so that a later failure loses nothing that was learnt about the object.
         self.record = step.record
-        # Whether a request or a reply is all that waits for the next stage, and is small enough to keep for a while.
-        self.can_wait = False
+        # Whether it has a first request, and that is small enough to hold many like it.
+        self.is_batchable = False
         self._request: Request | None = None
-        self._reply: tuple[bytes, datetime] | None = None
-        self._result: Record | None = None
+        self._reply: tuple[Reply, datetime] | None = None
+        # Set once the step is over. None deletes the row.
+        self._result: Record | None
 
     def run(self) -> Record | None:
         self.prepare()
@@ -88,24 +93,24 @@ class Operation:
         with contextlib.suppress(OperationFailed):  # `attempt` meets the same failure.
             # Only a request can tell which object an alias stands for, so `attempt` handles those.
             self._request = None if is_alias(self.object_key.name) else self.first_request()
-        self.can_wait = self._request is not None and len(self._request.body or b"") <= _SMALL_BYTES
+        self.is_batchable = self._request is not None and len(self._request.body or b"") <= _SMALL_BYTES
 
     def perform(self) -> None:
         try:
-            self._result = self._send(self._request) if self._request else self.attempt()
+            if not self._request:
+                self._result = self.attempt()
+            elif refusal := self._send():
+                self._result = self.after_refusal(refusal)
         except (ApiError, OperationFailed) as error:
-            self._result = self._failed(error)
-        self.can_wait = self.can_wait and self._reply is not None and len(self._reply[0]) <= _SMALL_BYTES
+            self._result = self.failed(error)
+        if self._reply and not (self.defers_reply and len(self._reply[0].data) <= _SMALL_BYTES):
+            self._handle_reply()
 
     def finish(self) -> Record | None:
         """The mirror's new record, or None if its row is to be deleted."""
-        if not self._reply:
-            return self._result
-        body, answered_at = self._reply
-        try:
-            return self.after_reply(decoded(body), answered_at)
-        except (ApiError, OperationFailed) as error:
-            return self._failed(error)
+        if self._reply:
+            self._handle_reply()
+        return self._result
 
     def first_request(self) -> Request | None:
         return None
@@ -119,19 +124,29 @@ class Operation:
     def attempt(self) -> Record | None:
         raise NotImplementedError
 
-    def _send(self, request: Request) -> Record | None:
-        """After a refusal, the step's result. A reply is kept for `finish`."""
-        try:
-            self._reply = self.client.send(request), timezone.now()
-        except ApiError as refusal:
-            return self.after_refusal(refusal)
-        return None
-
-    def _failed(self, error: ApiError | OperationFailed) -> Record:
+    def failed(self, error: ApiError | OperationFailed) -> Record:
         if isinstance(error, ApiError) and error.retry_after:
             self.context.retry_delays.append(error.retry_after)
         generation = self.context.planner.generation
         return self.record.failed(self.describe(error), timezone.now(), generation, _code_of(error))
+
+    def _send(self) -> ApiError | None:
+        """Send the first request, and keep the reply or return the refusal."""
+        assert self._request
+        request, self._request = self._request, None
+        try:
+            self._reply = self.client.send(request), timezone.now()
+        except ApiError as refusal:
+            return refusal.with_traceback(None)  # The traceback holds the request, and so a Secret's data.
+        return None
+
+    def _handle_reply(self) -> None:
+        assert self._reply
+        (reply, answered_at), self._reply = self._reply, None
+        try:
+            self._result = self.after_reply(decoded(reply), answered_at)
+        except (ApiError, OperationFailed) as error:
+            self._result = self.failed(error)
 
     def decide_from_row(self) -> Decision:
         return self.context.planner.decide(self.step, reserved_by=self.context.reserved.get(self.object_key))

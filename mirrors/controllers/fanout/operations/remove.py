@@ -13,6 +13,11 @@ from mirrors.rules.records import MirrorStatus, Record
 
 
 class Remove(Operation):
+    """`attempt` is for all but the plain delete: unmarking, freezing, and deleting after a read or by an alias."""
+
+    # So that no failure can come between a delete and its entry for the audit log.
+    defers_reply = False
+
     def first_request(self) -> Request | None:
         if self.decide_from_row().action is not MirrorAction.DELETE:
             return None
@@ -22,9 +27,7 @@ class Remove(Operation):
         return self._deleted(reply)
 
     def after_refusal(self, refusal: ApiError) -> Record | None:
-        if not refusal.stale:
-            raise refusal
-        return self.after_reading(self._remove_if_ours)
+        return self.after_reading(self._remove_if_ours) if refusal.stale else self.failed(refusal)
 
     def attempt(self) -> Record | None:
         decision = self.decide_from_row()

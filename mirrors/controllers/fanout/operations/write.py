@@ -62,7 +62,7 @@ class Write(Operation):
     def first_request(self) -> Request | None:
         record, action = self.record, self.decide_from_row().action
         if action is MirrorAction.CREATE:
-            return self._creation()
+            return self._begin_creating()
         if action is not MirrorAction.UPDATE or self.must_compare_data:
             return None
         if record.plain:  # A PUT costs the API server a quarter less than a patch.
@@ -84,14 +84,14 @@ class Write(Operation):
 
     def after_refusal(self, refusal: ApiError) -> Record:
         was_update = self.step.record.occupant == Ownership.OURS
-        try:
-            if was_update:
-                raise refusal
-            return self._after_unread_creation(refusal)
-        except ApiError as error:
-            if not (error.stale or (error.code == 422 and was_update)):
-                raise
-        return self.after_reading(self._repair)
+        if not was_update and (pending := self._not_created(refusal)):
+            return pending
+        if refusal.stale or (was_update and refusal.code == HTTPStatus.UNPROCESSABLE_ENTITY):
+            return self.after_reading(self._repair)
+        if was_update or refusal.code not in _REFUSALS:
+            return self.failed(refusal)
+        # Quota, admission and RBAC refuse a create before the server looks at the name, so the name may be taken.
+        return self.after_reading(lambda live: self._repair(live) if live else self.failed(refusal))
 
     def attempt(self) -> Record:
         _ = self.content  # A transform that fails does so here, before any request.
@@ -100,14 +100,6 @@ class Write(Operation):
 
     def payload_digest(self, live: Object) -> str:
         return self.context.snapshot.hub.digest(without_additions(self.kind, self.content.payload, live))
-
-    def _after_unread_creation(self, refusal: ApiError) -> Record:
-        """Quota, admission and RBAC refuse a create before the server looks at the name, so the name may be taken."""
-        if pending := self._not_created(refusal):
-            return pending
-        if refusal.code not in _REFUSALS or not (live := self.read()):
-            raise refusal
-        return self._repair(live)
 
     def _repair(self, live: Object | None) -> Record:
         decision = _unless_failed(self.decide_from_live(live))
@@ -125,14 +117,15 @@ class Write(Operation):
         self.prepare_to_change()
         return self.counting_repairs(self._update(live) if live else self._create(), live)
 
-    def _creation(self) -> Request:
+    def _begin_creating(self) -> Request:
+        """From here on the mirror may exist, whatever the reply."""
         request = Request.create(self.kind, self.content.body(self.object_key.namespace))
         self.record = self.record._replace(occupant=Ownership.UNKNOWN)
         return request
 
     def _create(self) -> Record:
         try:
-            return self.after_reply(decoded(self.client.send(self._creation())), timezone.now())
+            return self.after_reply(decoded(self.client.send(self._begin_creating())), timezone.now())
         except ApiError as refusal:
             if pending := self._not_created(refusal):
                 return pending
@@ -140,7 +133,7 @@ class Write(Operation):
 
     def _not_created(self, refusal: ApiError) -> Record | None:
         """Note what a refused create shows. Returns the mirror's record if its namespace is going."""
-        if refusal.code < 500 and refusal.code != 409:
+        if 400 <= refusal.code < 500 and refusal.code != 409:
             self.observe(None)
         causes = [cause.get("reason") for cause in refusal.details.get("causes", [])]
         if not (refusal.absent or "NamespaceTerminating" in causes):
