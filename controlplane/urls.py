@@ -1,3 +1,4 @@
+from django.conf import settings
 from django.contrib import admin
 from django.urls import include, path, re_path
 from django.views.generic import RedirectView
@@ -26,6 +27,8 @@ urlpatterns = [
     path("api/v1/", include(router.urls)),
     path("api/schema/", views.OpenApi.as_view(), name="schema"),
     path("metrics", views.Metrics.as_view()),
+    # A browser asks for this on any page that names no icon, such as an error page or an API's reply.
+    path("favicon.ico", RedirectView.as_view(url=f"{settings.STATIC_URL}console/icon.svg")),
 ]
 
 handler400, handler403 = errors.bad_request, errors.forbidden

@@ -55,6 +55,12 @@ def test_nothing_but_the_probes_is_open(client):
     assert client.get("/healthz").status_code == 200
 
 
+def test_a_browser_finds_the_icon_without_a_login(client):
+    reply = client.get("/favicon.ico", follow=True)
+    assert (reply.status_code, reply["Content-Type"]) == (200, "image/svg+xml")
+    assert b"<svg" in reply.getvalue()
+
+
 @pytest.mark.parametrize("role", ROLES)
 def test_a_role_allows_the_same_in_the_admin_and_the_api(person, caller, role):
     source, text = world.source("tls", []), yaml.dump(world.policy("new"))
