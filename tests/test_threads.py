@@ -3,9 +3,29 @@ import queue
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
-from controlplane.threads import CachedThreads
+from controlplane.threads import CachedThreads, use_batch_scheduling
 from tests.support.waiting import PATIENCE, eventually
+
+
+def policy_of_a_thread_that_asks():
+    with ThreadPoolExecutor(1, initializer=use_batch_scheduling) as pool:
+        return pool.submit(os.sched_getscheduler, 0).result()
+
+
+def test_only_the_thread_that_asks_gets_batch_scheduling():
+    usual = os.sched_getscheduler(0)
+    assert policy_of_a_thread_that_asks() == os.SCHED_BATCH
+    assert os.sched_getscheduler(0) == usual
+
+
+def test_a_thread_runs_as_usual_where_the_system_refuses(monkeypatch):
+    def refuse(*_):
+        raise PermissionError
+
+    monkeypatch.setattr(os, "sched_setscheduler", refuse)
+    assert policy_of_a_thread_that_asks() == os.sched_getscheduler(0)
 
 
 def test_jobs_that_block_hold_up_no_other_and_their_threads_end():
