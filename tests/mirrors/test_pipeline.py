@@ -46,8 +46,8 @@ class Run:
         self.most_large_held = max(self.most_large_held, len(held.intersection(self.large)))
         return Logged(self, step)
 
-    def execute(self, writers, save=None, should_yield=lambda: False):
-        return execute_staged(self.steps, self.prepare, save or self.saved.extend, should_yield, writers, bool)
+    def execute(self, writers, should_yield=lambda: False):
+        return execute_staged(self.steps, self.prepare, self.saved.extend, should_yield, writers, bool)
 
     def saved_numbers(self):
         return sorted(int(key.name) for key, _ in self.saved)
